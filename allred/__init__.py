@@ -1,0 +1,30 @@
+"""Allred scoring of ER and PR slides. `analyze` is the entry point."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from allred.errors import AllredError
+    from allred.pipeline import analyze
+    from allred.regions import Region, Role
+    from allred.result import Result
+    from allred.settings import Settings
+
+__version__ = "0.1.0"
+__all__ = ["AllredError", "Region", "Result", "Role", "Settings", "analyze"]
+
+_MODULE_OF = {
+    "AllredError": "errors",
+    "Region": "regions",
+    "Result": "result",
+    "Role": "regions",
+    "Settings": "settings",
+    "analyze": "pipeline",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `allred --help` loads no numerical library.
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'allred' has no attribute {name!r}")
+    return getattr(import_module(f"allred.{_MODULE_OF[name]}"), name)

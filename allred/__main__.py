@@ -1,0 +1,3 @@
+from allred.cli import main
+
+main()

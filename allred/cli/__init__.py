@@ -1,0 +1,22 @@
+"""The command line. Command modules import the engine inside their functions, to keep `--help` quick."""
+
+import sys
+
+import typer
+
+from allred.errors import AllredError
+
+app = typer.Typer(
+    help="Allred scoring of ER and PR slides. For research use; not a medical device.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they would print local variables, keys among them
+    rich_markup_mode=None,
+)
+
+
+def main() -> None:
+    try:
+        app()
+    except (AllredError, OSError) as error:
+        sys.exit(f"Error: {error}")

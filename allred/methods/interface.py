@@ -1,0 +1,44 @@
+"""What the tile loop asks of a method."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+from allred.cells import Cells
+from allred.methods.model_folder import ModelFolder
+from allred.result import Flag
+from allred.slides.slide import PixelSize, Rgb
+from allred.stains import SlideColour
+
+ALIGNMENT_PX = 16
+"""Tiles start and end on multiples of this, so that a strided network sees each pixel the same way."""
+
+Columns = dict[str, NDArray[Any]]
+"""A row for each nucleus: `x_px` and `y_px` (the first pixel's centre is 0.5), and whatever the method needs."""
+
+Detector = Callable[[Rgb], Columns]
+"""Finds the nuclei of one tile. Several threads call it at once."""
+
+
+class Method(Protocol):
+    model: ModelFolder
+    pixel_size_um: float
+    margin_px: int
+    """Context added around each tile: enough that no nucleus depends on where the tile ends."""
+    grade_limits_od: tuple[float, float, float] | None
+
+    def detector(self, colour: SlideColour, samples: Sequence[Rgb]) -> Detector:
+        """Fix everything that is estimated once for a slide. The samples are squares of its tissue."""
+        ...
+
+    def conclude(self, found: Columns, pixel_size: PixelSize, all_nuclei: bool) -> tuple[Cells, list[Flag]]:
+        """Turn the rows of all tiles, now in full-resolution pixels, into cells in the same order."""
+        ...
+
+
+EVERY_NUCLEUS_COUNTED = Flag(
+    "all_nuclei_counted",
+    "Every nucleus was counted as tumour, so stroma and lymphocytes inside the regions dilute the percentage.",
+    from_image=True,
+)

@@ -1,0 +1,101 @@
+"""Flags that follow from the counts, and the reasons for declining to score."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from allred import scoring
+from allred.display import percent_text, status_text
+from allred.result import Flag, RegionReading, Run
+from allred.scoring import Control, Counts, Status
+from allred.settings import Marker
+
+# Misgraded nuclei move a whole-slide percentage further than sampling does, so each cut-off has a band.
+_REVIEW_BANDS_PERCENT = {1: (0.5, 1.5), 10: (8.0, 12.0)}
+
+
+def refusals(counts: Counts, control: Control) -> Iterator[Flag]:
+    if counts.total < scoring.MIN_NUCLEI:
+        yield Flag(
+            "too_few_cells",
+            f"Only {counts.total} tumour nuclei were found, and a score needs {scoring.MIN_NUCLEI}. "
+            "Check that the regions lie on tumour, or outline more of it.",
+            declines=True,
+        )
+    elif control is Control.UNSTAINED and not counts.is_over_10_percent:
+        yield Flag(
+            "control_unstained",
+            "A control region is unstained, so a result of 10% or less may be a failed stain. "
+            "Check the control, or repeat the stain.",
+            declines=True,
+        )
+
+
+def cautions(counts: Counts, all_nuclei: Counts, control: Control, run: Run) -> Iterator[Flag]:
+    """What the reader of a score should know about it."""
+    status = scoring.status(counts, run.marker)
+    if counts.total < scoring.FEW_NUCLEI:
+        yield Flag("few_cells", f"The score rests on only {counts.total} tumour nuclei.")
+    if control is Control.NOT_MARKED and not counts.is_over_10_percent:
+        yield Flag("no_control", "No control was marked. At 10% or less, confirm that the controls stained.")
+    if control is Control.UNSTAINED:
+        yield Flag("control_unstained", "A control region is unstained, although the tumour is stained.")
+    if scoring.is_below_noise_floor(counts, run.method):
+        yield Flag(
+            "noise_floor",
+            f"{counts.positive} of {counts.total} nuclei were called positive. That is under 0.1%, "
+            "the method's rate of false positives, so the Allred score is 0.",
+        )
+    total = scoring.allred_score(counts, run.method).total
+    if total >= scoring.TREATMENT_ALLRED and status is Status.NEGATIVE:
+        yield Flag(
+            "rules_disagree",
+            f"Allred {total} meets the treatment rule of 3 or more, but under 1% is negative by ASCO/CAP.",
+        )
+    yield from _near_cut_offs(counts, run.marker)
+    if (unfiltered := scoring.status(all_nuclei, run.marker)) is not status:
+        yield Flag(
+            "tumor_filter_decides",
+            f"Over all nuclei the result would be {percent_text(all_nuclei.percent_positive)}%, "
+            f"{status_text(unfiltered).lower()}. Check which nuclei were taken as tumour.",
+        )
+
+
+def pieces_flags(pieces: Sequence[RegionReading], pooled: Counts) -> Iterator[Flag]:
+    """A stained piece beside unstained tissue may be the laboratory's on-slide control."""
+    stained = [piece for piece in pieces if _is_clearly_positive(piece)]
+    if not stained:
+        return
+    in_stained = np.sum([list(piece.counts.by_grade.values()) for piece in stained], axis=0)
+    rest = Counts(*(list(pooled.by_grade.values()) - in_stained).tolist())
+    if rest.total < scoring.MIN_NUCLEI or rest.is_over_10_percent:
+        return
+    # A control may outnumber a small biopsy, so "the bulk" is read generously.
+    is_bulk = 4 * rest.total >= pooled.total
+    yield Flag(
+        "possible_control",
+        f"A separate piece of tissue ({', '.join(piece.name for piece in stained)}) is clearly positive, while "
+        f"the rest is {percent_text(rest.percent_positive)}% positive. It may be an on-slide control. "
+        "Outline the tumour and run again.",
+        declines=is_bulk and (rest.is_under_1_percent or pooled.is_over_10_percent),
+    )
+
+
+def _is_clearly_positive(piece: RegionReading) -> bool:
+    return any(
+        counts.total >= scoring.MIN_NUCLEI and counts.is_over_10_percent
+        for counts in (piece.counts, piece.counts_all_nuclei)
+    )
+
+
+def _near_cut_offs(counts: Counts, marker: Marker) -> Iterator[Flag]:
+    low, high = scoring.percent_interval(counts)
+    for cut_off, (band_low, band_high) in _REVIEW_BANDS_PERCENT.items():
+        if marker is Marker.PR and cut_off == 10:
+            continue
+        if low <= cut_off <= high or band_low <= counts.percent_positive <= band_high:
+            yield Flag(
+                f"near_{cut_off}_percent",
+                f"{percent_text(counts.percent_positive)}% is close to the {cut_off}% cut-off (95% interval "
+                f"{percent_text(low)}% to {percent_text(high)}%). Review the positive nuclei.",
+            )

@@ -1,0 +1,99 @@
+"""Outlines on a slide and what each is for."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from shapely.geometry.base import BaseGeometry
+
+from allred.errors import AllredError
+
+
+class Role(StrEnum):
+    INCLUDE = "include"
+    EXCLUDE = "exclude"
+    CONTROL = "control"
+    """Reported apart and never counted, even where it overlaps another region."""
+    PIECE = "piece"
+    """A separate piece of tissue, found by the engine when no tumour was outlined."""
+
+
+@dataclass(frozen=True)
+class Region:
+    """An area in full-resolution pixels, origin top left. A self-crossing outline is repaired."""
+
+    geometry: BaseGeometry
+    name: str = "Region"
+    role: Role = Role.INCLUDE
+
+    def __post_init__(self) -> None:
+        if not np.isfinite(shapely.get_coordinates(self.geometry)).all():
+            raise AllredError(f"Region {self.name!r} has a vertex that is not a number. Draw it again.")
+        area = polygons_of(self.geometry)
+        if area.is_empty:
+            raise AllredError(f"Region {self.name!r} encloses no area. Draw it as a closed outline.")
+        object.__setattr__(self, "geometry", area)
+        object.__setattr__(self, "role", Role(self.role))
+
+
+def polygons_of(geometry: BaseGeometry) -> BaseGeometry:
+    """The valid polygonal part of any geometry; points and lines are dropped."""
+    if geometry.is_valid and isinstance(geometry, shapely.Polygon | shapely.MultiPolygon):
+        return geometry
+    repaired = shapely.make_valid(geometry, method="structure", keep_collapsed=False)
+    return shapely.union_all([part for part in shapely.get_parts(repaired) if part.area > 0])
+
+
+def with_unique_names(regions: Iterable[Region]) -> list[Region]:
+    """Number the regions that share a name, since tables refer to a region by it."""
+    regions = list(regions)
+    uses = Counter(region.name for region in regions)
+    taken, numbers, named = set(uses), Counter[str](), []
+    for region in regions:
+        name = region.name
+        while uses[region.name] > 1 and name in taken:
+            numbers[region.name] += 1
+            name = f"{region.name} {numbers[region.name]}"
+        taken.add(name)
+        named.append(replace(region, name=name))
+    return named
+
+
+def has_role(regions: Iterable[Region], role: Role) -> bool:
+    return any(region.role is role for region in regions)
+
+
+class Membership:
+    """Which nuclei lie in which regions."""
+
+    def __init__(
+        self, regions: Sequence[Region], x_px: NDArray[np.float64], y_px: NDArray[np.float64]
+    ) -> None:
+        order = np.argsort(y_px, kind="stable")
+        sorted_x_px, sorted_y_px = x_px[order], y_px[order]
+
+        def rows_in(area: BaseGeometry) -> NDArray[np.intp]:
+            left, top, right, bottom = area.bounds
+            band = slice(np.searchsorted(sorted_y_px, top), np.searchsorted(sorted_y_px, bottom, "right"))
+            rows = order[band][(sorted_x_px[band] >= left) & (sorted_x_px[band] <= right)]
+            shapely.prepare(area)
+            return rows[shapely.intersects_xy(area, x_px[rows], y_px[rows])]
+
+        enclosed = [rows_in(region.geometry) for region in regions]
+        by_role = {role: np.zeros(len(x_px), bool) for role in Role}
+        for region, rows in zip(regions, enclosed, strict=True):
+            by_role[region.role][rows] = True
+
+        self.in_control = by_role[Role.CONTROL]
+        outlined = by_role[Role.INCLUDE] | (not has_role(regions, Role.INCLUDE))
+        self.scored = outlined & ~by_role[Role.EXCLUDE] & ~self.in_control
+        """Nuclei that enter the pooled score, each once."""
+        self.rows = [
+            rows if region.role is Role.CONTROL else rows[self.scored[rows]]
+            for region, rows in zip(regions, enclosed, strict=True)
+        ]
+        """For each region, the nuclei that it is judged on."""

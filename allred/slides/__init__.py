@@ -1,0 +1,1 @@
+"""Pixels: the `Slide` protocol, readers of local files, tissue finding and tiling."""

@@ -1,0 +1,80 @@
+"""The little that the engine needs from a slide, wherever its pixels are."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Rgb = NDArray[np.uint8]
+"""Rows x columns x 3."""
+
+UNSCANNED = 255
+"""Every channel of a pixel that the scanner skipped."""
+
+
+class Box(NamedTuple):
+    """Pixels from the top left; `right` and `bottom` are one past the end."""
+
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+    @property
+    def width(self) -> int:
+        return self.right - self.left
+
+    @property
+    def height(self) -> int:
+        return self.bottom - self.top
+
+    @property
+    def is_empty(self) -> bool:
+        return self.width <= 0 or self.height <= 0
+
+    def grown(self, margin: int) -> "Box":
+        return Box(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
+
+    def scaled(self, factor: int) -> "Box":
+        return Box(*(factor * side for side in self))
+
+    def overlap(self, other: "Box") -> "Box":
+        return Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))  # type: ignore[call-arg]
+
+    def slices_in(self, outer: "Box") -> tuple[slice, slice]:
+        """Where this box lies in an array that holds `outer`."""
+        return (
+            slice(self.top - outer.top, self.bottom - outer.top),
+            slice(self.left - outer.left, self.right - outer.left),
+        )
+
+
+class PixelSize(NamedTuple):
+    x_um: float
+    y_um: float
+    source: str
+    """Where the size came from, as a reader of the result would say it."""
+
+
+class Slide(Protocol):
+    """Safe to read from several threads. Pixels that cannot be read raise `AllredError`."""
+
+    name: str
+    width_px: int
+    height_px: int
+    pixel_size: PixelSize | None
+    """As the source states it, plausible or not."""
+    notes: Mapping[str, str]
+    """What the reader does to the pixels; it goes into the record of the run."""
+
+    def read(self, box: Box, reduction: int) -> Rgb:
+        """A full-resolution box inside the slide, averaged over squares of `reduction` pixels.
+
+        `reduction` is a power of two that divides all four sides of the box.
+        """
+        ...
+
+    def overview(self, max_side_px: int) -> Rgb:
+        """The whole slide, edge to edge, with its longer side at most `max_side_px` and, if cheap, near it."""
+        ...

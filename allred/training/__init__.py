@@ -1,0 +1,1 @@
+"""Labelled sets, augmentation and fitting. The engine never imports this package."""
