@@ -74,8 +74,8 @@ def pieces_flags(pieces: Sequence[RegionReading], pooled: Counts) -> Iterator[Fl
     is_bulk = 4 * rest.total >= pooled.total
     yield Flag(
         "possible_control",
-        f"A separate piece of tissue ({', '.join(piece.name for piece in stained)}) is clearly positive, while "
-        f"the rest is {percent_text(rest.percent_positive)}% positive. It may be an on-slide control. "
+        f"A separate piece of tissue ({', '.join(piece.name for piece in stained)}) is clearly positive, "
+        f"while the rest is {percent_text(rest.percent_positive)}% positive. It may be an on-slide control. "
         "Outline the tumour and run again.",
         declines=is_bulk and (rest.is_under_1_percent or pooled.is_over_10_percent),
     )

@@ -15,7 +15,7 @@ ALIGNMENT_PX = 16
 """Tiles start and end on multiples of this, so that a strided network sees each pixel the same way."""
 
 Columns = dict[str, NDArray[Any]]
-"""A row for each nucleus: `x_px` and `y_px` (the first pixel's centre is 0.5), and whatever the method needs."""
+"""A row for each nucleus: `x_px`, `y_px` (the first pixel's centre is 0.5) and what the method needs."""
 
 Detector = Callable[[Rgb], Columns]
 """Finds the nuclei of one tile. Several threads call it at once."""
@@ -39,6 +39,6 @@ class Method(Protocol):
 
 EVERY_NUCLEUS_COUNTED = Flag(
     "all_nuclei_counted",
-    "Every nucleus was counted as tumour, so stroma and lymphocytes inside the regions dilute the percentage.",
+    "Every nucleus was counted as tumour, so any stroma and lymphocytes dilute the percentage.",
     from_image=True,
 )

@@ -67,6 +67,8 @@ class Slide(Protocol):
     """As the source states it, plausible or not."""
     notes: Mapping[str, str]
     """What the reader does to the pixels; it goes into the record of the run."""
+    waiting_readers: int
+    """Threads worth adding because a read waits on a network instead of using a core; 0 for a file."""
 
     def read(self, box: Box, reduction: int) -> Rgb:
         """A full-resolution box inside the slide, averaged over squares of `reduction` pixels.
@@ -76,5 +78,5 @@ class Slide(Protocol):
         ...
 
     def overview(self, max_side_px: int) -> Rgb:
-        """The whole slide, edge to edge, with its longer side at most `max_side_px` and, if cheap, near it."""
+        """The whole slide, edge to edge; its longer side is `max_side_px`, or a little less."""
         ...

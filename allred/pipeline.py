@@ -1,0 +1,163 @@
+"""Slide and regions in, result out: the one tile loop."""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from os import PathLike
+from pathlib import Path
+from threading import Semaphore
+
+import cv2
+import msgspec
+import numpy as np
+import shapely
+
+from allred import __version__
+from allred.assessment import assess
+from allred.cells import Cells
+from allred.cores import granted_cores
+from allred.methods import load_method
+from allred.methods.interface import Columns, Method
+from allred.regions import Membership, Region, Role, has_role, with_unique_names
+from allred.result import Flag, Result, Run
+from allred.settings import Settings
+from allred.slides.files import open_slide
+from allred.slides.pixel_size import checked_pixel_size
+from allred.slides.scaled import ScaledSlide
+from allred.slides.slide import Box, Slide
+from allred.slides.survey import Survey
+from allred.slides.tiling import Blocks
+from allred.slides.tissue import Tissue
+
+Progress = Callable[[int, int], None]
+"""Told how many tiles are done, and how many there are, on the thread that called `analyze`."""
+
+# Skipping glass saves nothing on a camera field, so none of one is skipped.
+_SMALL_IMAGE_MM2 = 1.5
+_MIN_PIECE_NUCLEI = 50
+
+
+def analyze(
+    slide: Slide | str | PathLike[str],
+    regions: Iterable[Region] = (),
+    settings: Settings | None = None,
+    progress: Progress | None = None,
+) -> Result:
+    """Find, grade and score the nuclei in the regions, or in all tissue when none is outlined."""
+    if isinstance(slide, str | PathLike):
+        with open_slide(Path(slide)) as opened:
+            return analyze(opened, regions, settings, progress)
+
+    settings = settings or Settings()
+    regions = with_unique_names(regions)
+    pixel_size = checked_pixel_size(slide, settings.pixel_size_um)
+    method = load_method(settings.method, settings.model)
+    view = ScaledSlide(slide, pixel_size, method.pixel_size_um)
+    workers = settings.workers or granted_cores()
+
+    cv2.setNumThreads(1)  # the tile loop owns the cores
+    pool = ThreadPoolExecutor(workers + slide.waiting_readers)
+    try:
+        survey = Survey.of(view, pixel_size, pool.map)
+        blocks, skipped = _blocks_to_read(view, survey.tissue, regions)
+        tiles = list(blocks.tiles(settings.tile_px, method.margin_px))
+        find = _tile_finder(view, blocks, method, survey, Semaphore(workers))
+        by_tile = []
+        # An empty box stands in when there is nothing to read, so that the columns exist.
+        for columns in pool.map(find, tiles or [Box(0, 0, 0, 0)]):
+            by_tile.append(columns)
+            if progress and tiles:
+                progress(len(by_tile), len(tiles))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+    cells, method_flags = method.conclude(_merged(by_tile, regions), pixel_size, settings.all_nuclei)
+    if not has_role(regions, Role.INCLUDE):
+        regions = with_unique_names([*regions, *_pieces(survey.tissue, cells)])
+    run = Run(
+        marker=settings.marker,
+        method=settings.method,
+        software_version=__version__,
+        model_hash=method.model.hash,
+        grade_limits_od=method.grade_limits_od,
+        settings={"all_nuclei": settings.all_nuclei, "tile_px": settings.tile_px, "workers": workers},
+        image=slide.name,
+        width_px=slide.width_px,
+        height_px=slide.height_px,
+        pixel_size_um=pixel_size.x_um,
+        pixel_height_um=pixel_size.y_um,
+        pixel_size_source=pixel_size.source,
+        white_point_rgb=survey.colour.white_rgb,
+        analyzed_area_mm2=_area_mm2(view, blocks),
+        reader_notes=dict(slide.notes),
+    )
+    result = assess(cells, regions, run, [*survey.flags, *method_flags, *skipped])
+    return msgspec.structs.replace(result, overview=survey.tissue.overview)
+
+
+def _blocks_to_read(
+    view: ScaledSlide, tissue: Tissue, regions: Sequence[Region]
+) -> tuple[Blocks, list[Flag]]:
+    def union(role: Role) -> shapely.Geometry:
+        return shapely.union_all([region.geometry for region in regions if region.role is role])
+
+    is_outlined = has_role(regions, Role.INCLUDE)
+    included = (
+        union(Role.INCLUDE) if is_outlined else shapely.box(0, 0, view.slide.width_px, view.slide.height_px)
+    )
+    wanted = Blocks.touching(view, (included - union(Role.EXCLUDE)) | union(Role.CONTROL))
+    if _area_mm2(view, Blocks.everything(view)) <= _SMALL_IMAGE_MM2:
+        return wanted, []
+    blocks = wanted & Blocks.of_tissue(view, tissue)
+    if not is_outlined or blocks.area_px >= 0.75 * wanted.area_px:
+        return blocks, []
+    message = (
+        f"{1 - blocks.area_px / wanted.area_px:.0%} of the outlined area looked like glass or fat and was skipped. "
+        "Check that no pale tumour lies there."
+    )
+    return blocks, [Flag("area_skipped", message, from_image=True)]
+
+
+def _tile_finder(
+    view: ScaledSlide, blocks: Blocks, method: Method, survey: Survey, cores: Semaphore
+) -> Callable[[Box], Columns]:
+    detect = method.detector(survey.colour, survey.samples)
+
+    def find(tile: Box) -> Columns:
+        """The nuclei whose centres lie in a tile, in full-resolution pixels."""
+        window = tile.grown(method.margin_px)
+        pixels = view.read(window, survey.colour.white_rgb)
+        with cores:
+            found = detect(pixels)
+        x_px, y_px = found["x_px"].astype(float) + window.left, found["y_px"].astype(float) + window.top
+        is_own = (x_px >= tile.left) & (x_px < tile.right) & (y_px >= tile.top) & (y_px < tile.bottom)
+        is_own[is_own] = blocks.hold(x_px[is_own], y_px[is_own])
+        # Rounded here, so that a table read back falls in the same regions.
+        found |= {"x_px": (x_px * view.step_x_px).round(1), "y_px": (y_px * view.step_y_px).round(1)}
+        is_own &= (found["x_px"] < view.slide.width_px) & (found["y_px"] < view.slide.height_px)
+        return {name: column[is_own] for name, column in found.items()}
+
+    return find
+
+
+def _merged(by_tile: Sequence[Columns], regions: Sequence[Region]) -> Columns:
+    """The rows inside the regions, in reading order whatever the tiles were."""
+    found = {name: np.concatenate([tile[name] for tile in by_tile]) for name in by_tile[0]}
+    members = Membership(regions, found["x_px"], found["y_px"])
+    order = np.lexsort((found["x_px"], found["y_px"]))
+    rows = order[(members.scored | members.in_control)[order]]
+    return {name: column[rows] for name, column in found.items()}
+
+
+def _pieces(tissue: Tissue, cells: Cells) -> list[Region]:
+    """The separate pieces of tissue, largest first, if there are several."""
+    outlines = sorted(tissue.pieces(), key=lambda outline: -outline.area)
+    pieces = [Region(outline, "Piece", Role.PIECE) for outline in outlines if not outline.is_empty]
+    members = Membership(pieces, cells.x_px, cells.y_px)
+    pieces = [
+        piece for piece, rows in zip(pieces, members.rows, strict=True) if len(rows) >= _MIN_PIECE_NUCLEI
+    ]
+    return pieces if len(pieces) > 1 else []
+
+
+def _area_mm2(view: ScaledSlide, blocks: Blocks) -> float:
+    return min(blocks.area_px, view.bounds.width * view.bounds.height) * view.pixel_area_um2 / 1e6

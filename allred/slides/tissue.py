@@ -1,0 +1,92 @@
+"""Glass and tissue, told apart on an overview."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import cv2
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from allred.regions import polygons_of
+from allred.slides.slide import UNSCANNED, PixelSize, Rgb, Slide
+
+_OVERVIEW_UM = 8.0
+_OVERVIEW_SIDE_PX = (1024, 8192)
+# Low, because a mask that kept the brown nuclei and lost the pale ones would inflate the percentage.
+_TISSUE_DARKNESS = 0.055
+_SMOOTHING_UM = 20.0
+_RIM_UM = 16.0
+_BLACK = 12
+_BLACK_AREA_UM = 80.0
+
+
+@dataclass(frozen=True, eq=False)
+class Tissue:
+    overview: Rgb
+    white_rgb: tuple[int, int, int]
+    mask: NDArray[np.uint8]
+    """255 on tissue, in the overview's pixels."""
+    step_px: tuple[float, float]
+    """Full-resolution pixels in one of the overview, across and down."""
+
+    @classmethod
+    def of(cls, slide: Slide, pixel_size: PixelSize) -> Self:
+        side_px = max(slide.width_px, slide.height_px)
+        wanted_px = int(np.clip(np.ceil(side_px * pixel_size.x_um / _OVERVIEW_UM), *_OVERVIEW_SIDE_PX))
+        overview = slide.overview(min(wanted_px, side_px))
+        step_px = slide.width_px / overview.shape[1], slide.height_px / overview.shape[0]
+        white_rgb = white_point(overview)
+        return cls(overview, white_rgb, _mask(overview, white_rgb, step_px[0] * pixel_size.x_um), step_px)
+
+    def pieces(self) -> list[shapely.Geometry]:
+        """The outline of each separate piece, in full-resolution pixels."""
+        contours, _ = cv2.findContours(self.mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+        rings = [(contour[:, 0] + 0.5) * self.step_px for contour in contours if len(contour) >= 4]
+        return [polygons_of(shapely.Polygon(ring).simplify(self.step_px[0] / 2)) for ring in rings]
+
+
+def white_point(image: Rgb) -> tuple[int, int, int]:
+    """The colour of bare glass or, in a field without any, a grey as bright as its clearest gaps."""
+    every = max(1, round((image.size / 3 / 500_000) ** 0.5))
+    pixels = np.ascontiguousarray(image[::every, ::every])
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    smooth = cv2.blur(grey, (3, 3))
+    is_flat = cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, np.ones((7, 7), np.uint8)) <= 4
+    brightest = np.percentile(grey, 99.5)
+    is_glass = is_flat & (grey >= 0.85 * brightest)
+    # Unscanned areas are whiter than any glass.
+    for candidates in is_glass & (grey < UNSCANNED), is_glass:
+        if candidates.mean() >= 0.02:
+            clearest = candidates & (grey >= np.percentile(grey[candidates], 75) - 4)
+            red, green, blue = np.median(pixels[clearest], axis=0)
+            return max(1, round(red)), max(1, round(green)), max(1, round(blue))
+    return (max(1, round(np.median(pixels[grey >= brightest], axis=0).max())),) * 3
+
+
+def _mask(overview: Rgb, white_rgb: tuple[int, int, int], pixel_um: float) -> NDArray[np.uint8]:
+    def disc(diameter_um: float) -> cv2.typing.MatLike:
+        return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(diameter_um / pixel_um / 2) + 1,) * 2)
+
+    size = overview.shape[1::-1]
+    if pixel_um < _OVERVIEW_UM / 1.5:
+        small = [max(1, round(side * pixel_um / _OVERVIEW_UM)) for side in size]
+        overview, pixel_um = (
+            np.asarray(cv2.resize(overview, small, interpolation=cv2.INTER_AREA)),
+            _OVERVIEW_UM,
+        )
+
+    # The share of light lost in the most absorbed channel, in 255ths.
+    lost = np.clip(255 * (1 - np.arange(256)[:, None] / np.array(white_rgb)), 0, 255).round().astype(np.uint8)
+    red, green, blue = cv2.split(cv2.LUT(overview, lost[None]))
+    darkness = cv2.max(cv2.max(red, green), blue)
+    is_black = cv2.inRange(overview, np.zeros(3), np.full(3, _BLACK))
+    darkness[
+        cv2.dilate(cv2.erode(is_black, disc(_BLACK_AREA_UM)), disc(_BLACK_AREA_UM + 3 * pixel_um)) > 0
+    ] = 0
+
+    smooth = cv2.GaussianBlur(darkness, (0, 0), _SMOOTHING_UM / pixel_um)
+    mask = cv2.dilate(
+        cv2.threshold(smooth, 255 * _TISSUE_DARKNESS, 255, cv2.THRESH_BINARY)[1], disc(2 * _RIM_UM)
+    )
+    return np.asarray(cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT), np.uint8)
