@@ -83,6 +83,7 @@ def analyze(
         image=slide.name,
         width_px=slide.width_px,
         height_px=slide.height_px,
+        bounds_origin_px=slide.bounds_origin_px,
         pixel_size_um=pixel_size.x_um,
         pixel_height_um=pixel_size.y_um,
         pixel_size_source=pixel_size.source,

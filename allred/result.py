@@ -60,6 +60,8 @@ class Run(Struct, frozen=True, kw_only=True):
     image: str | None = None
     width_px: int | None = None
     height_px: int | None = None
+    bounds_origin_px: tuple[int, int] = (0, 0)
+    """Subtract it from a position to get QuPath's, which counts from the corner of the scanned area."""
     pixel_size_um: float | None = None
     pixel_height_um: float | None = None
     pixel_size_source: str | None = None

@@ -65,6 +65,8 @@ class Slide(Protocol):
     height_px: int
     pixel_size: PixelSize | None
     """As the source states it, plausible or not."""
+    bounds_origin_px: tuple[int, int]
+    """Where the scanned area starts, mostly (0, 0). QuPath counts from there: our x and y less these."""
     notes: Mapping[str, str]
     """What the reader does to the pixels; it goes into the record of the run."""
     waiting_readers: int
