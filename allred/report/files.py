@@ -1,0 +1,125 @@
+"""The files of one result."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import orjson
+
+from allred.errors import AllredError
+from allred.report.atomic import write_atomically, write_together
+from allred.report.page import render_report
+from allred.report.text import spreadsheet_text
+from allred.result import FORMAT_VERSION, Result, Summary
+from allred.scoring import GRADE_COLOURS, Grade
+from allred.slides.slide import Slide
+
+RESULT_JSON = "result.json"
+CELLS_CSV = "cells.csv"
+CELLS_GEOJSON = "cells.geojson"
+REPORT_HTML = "report.html"
+
+_CHUNK_ROWS = 50_000
+_QUPATH_GRADES = {Grade.N: "Negative", Grade.W: "1+", Grade.M: "2+", Grade.S: "3+"}
+_OTHER_COLOUR = "#808080"
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int
+
+
+def write_result(result: Result, folder: Path, slide: Slide | None = None) -> None:
+    """Write result.json, cells.csv, cells.geojson and report.html, replacing any that are there.
+
+    The score is saved first. An earlier score stays, with its tables, until the new ones are complete.
+    """
+    score = result_json(result)
+    if not (folder / RESULT_JSON).exists():
+        write_atomically(folder / RESULT_JSON, score)
+    write_together(
+        {
+            folder / RESULT_JSON: score,
+            folder / CELLS_CSV: _csv_chunks(result),
+            folder / CELLS_GEOJSON: cells_geojson(result),
+        }
+    )
+    (folder / REPORT_HTML).unlink(missing_ok=True)  # it shows the earlier score
+    write_atomically(folder / REPORT_HTML, render_report(result, slide).encode())
+
+
+def result_json(result: Summary) -> bytes:
+    summary = result.summary() if isinstance(result, Result) else result
+    return msgspec.json.format(msgspec.json.encode(summary)) + b"\n"
+
+
+def read_summary(source: Path | bytes) -> Summary:
+    """Open a result.json of this release or an earlier one."""
+    name = source if isinstance(source, Path) else RESULT_JSON
+    try:
+        text = (source.read_bytes() if isinstance(source, Path) else source).decode("utf-8-sig")
+        version = msgspec.json.decode(text, type=_Versioned).format_version
+        if version > FORMAT_VERSION:
+            raise AllredError(
+                f"{name} has format {version}, from a newer release; this one reads up to format "
+                f"{FORMAT_VERSION}. Upgrade allred to open it."
+            )
+        return msgspec.json.decode(text, type=Summary)
+    except (OSError, UnicodeError, msgspec.DecodeError) as error:
+        raise AllredError(
+            f"{name} cannot be read as a result ({error}). Restore it, or score the image again."
+        ) from error
+
+
+def cells_csv(result: Result) -> bytes:
+    return b"".join(_csv_chunks(result))
+
+
+def cells_geojson(result: Result) -> bytes:
+    """One MultiPoint annotation for each of QuPath's classes, in QuPath's frame."""
+    cells = result.cells
+    points = np.column_stack([cells.x_px, cells.y_px])
+    features = []
+    for is_tumor, kind in (True, "Tumor"), (False, "Other"):
+        for grade, intensity in _QUPATH_GRADES.items():
+            rows = (cells.tumor == is_tumor) & (cells.grade == grade.value)
+            if not rows.any():
+                continue
+            colour = GRADE_COLOURS[grade] if is_tumor else _OTHER_COLOUR
+            classification = {"name": f"{kind}: {intensity}", "color": list(bytes.fromhex(colour[1:]))}
+            features.append(
+                {
+                    "type": "Feature",
+                    "geometry": {"type": "MultiPoint", "coordinates": points.compress(rows, axis=0)},
+                    "properties": {"objectType": "annotation", "classification": classification},
+                }
+            )
+    return orjson.dumps(
+        {"type": "FeatureCollection", "features": features}, option=orjson.OPT_SERIALIZE_NUMPY
+    )
+
+
+def _csv_chunks(result: Result) -> Iterator[bytes]:
+    # Importing a data-frame library takes longer than writing a whole slide's table this way.
+    yield b"x,y,tumor,grade,dab_od,region\n"
+    classes = np.array([[f",{tumor},{grade.name},".encode() for grade in Grade] for tumor in (0, 1)], object)
+    # NO_REGION is -1, so it picks the last of these.
+    names = [*(_csv_field(region.name) for region in result.regions), ""]
+    endings = np.array([f",{name}\n".encode() for name in names], object)
+    for start in range(0, len(result.cells), _CHUNK_ROWS):
+        cells = result.cells[start : start + _CHUNK_ROWS]
+        positions = orjson.dumps(np.column_stack([cells.x_px, cells.y_px]), option=orjson.OPT_SERIALIZE_NUMPY)
+        # Rounded down, so that no density is printed above a grade limit that it did not reach.
+        densities, density_of = np.unique(np.floor(cells.dab_od * 1000), return_inverse=True)
+        density_texts = np.array([b"" if np.isnan(d) else b"%.3f" % (d / 1000) for d in densities], object)
+        parts = [b""] * (4 * len(cells))
+        parts[0::4] = positions[2:-2].split(b"],[")
+        parts[1::4] = classes[cells.tumor.astype(int), cells.grade].tolist()
+        parts[2::4] = density_texts[density_of].tolist()
+        parts[3::4] = endings[cells.region].tolist()
+        yield b"".join(parts)
+
+
+def _csv_field(text: str) -> str:
+    # Always quoted, so that a spreadsheet that splits at semicolons cannot cut a formula out of a name.
+    return '"{}"'.format(spreadsheet_text(text).replace('"', '""'))
