@@ -1,0 +1,1 @@
+"""The readers behind `open_slide`. Each turns one family of files into the levels of a `Pyramid`."""

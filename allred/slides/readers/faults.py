@@ -1,0 +1,49 @@
+"""Files that cannot be read, or are too large to be."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from allred.errors import AllredError
+
+MAX_SIDE_PX = 1_000_000
+MAX_SLIDE_PIXELS = 100_000_000_000
+MAX_WHOLE_PIXELS = 150_000_000
+"""Of whatever has to be decoded in one piece: a picture, or one strip or tile of a TIFF."""
+
+SAVE_AS_TILES = "Save it as a tiled TIFF or OME-TIFF."
+
+
+def damaged(name: str, cause: object) -> AllredError:
+    return AllredError(
+        f"{name} is damaged or incomplete ({str(cause).rstrip('.')}). Copy or export it again."
+    )
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Decoders meet a broken file with nearly every kind of exception, so all of them are translated."""
+    try:
+        yield
+    except (AllredError, MemoryError):
+        raise
+    except PermissionError as error:
+        raise AllredError(f"{name} may not be read by this user. Check its permissions.") from error
+    except Exception as error:
+        raise damaged(name, error) from error
+
+
+def check_slide_size(name: str, width_px: int, height_px: int) -> None:
+    if min(width_px, height_px) < 1:
+        raise damaged(name, "it has no pixels")
+    if max(width_px, height_px) > MAX_SIDE_PX or width_px * height_px > MAX_SLIDE_PIXELS:
+        raise AllredError(
+            f"{name} is {width_px:,} x {height_px:,} px, past the limit of {MAX_SIDE_PX:,} px a side and "
+            f"{MAX_SLIDE_PIXELS // 10**9} gigapixels. Export the part that holds the tumour."
+        )
+
+
+def too_large_in_one_piece(name: str) -> AllredError:
+    limit = MAX_WHOLE_PIXELS // 10**6
+    return AllredError(
+        f"{name} stores more than the limit of {limit} megapixels in one piece. {SAVE_AS_TILES}"
+    )

@@ -1,0 +1,64 @@
+"""Camera fields and other pictures that are decoded whole."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import simplejpeg
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from allred.errors import AllredError
+from allred.slides.readers.colour import PixelFormat, Samples, Space, bits_in_use
+from allred.slides.readers.faults import MAX_WHOLE_PIXELS, too_large_in_one_piece
+from allred.slides.readers.orientation import upright
+from allred.slides.readers.pyramid import Pyramid
+from allred.slides.readers.resolution import size_from_density
+
+_FORMATS = ("JPEG", "PNG", "BMP", "WEBP")
+
+
+def open_picture(path: Path) -> Pyramid:
+    with _open_header(path) as image:
+        if image.width * image.height > MAX_WHOLE_PIXELS:
+            raise too_large_in_one_piece(path.name)
+        # The base class's method, because PNG's own decodes the whole picture first.
+        orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+        samples = np.atleast_3d(_decode(image, path))
+    space = Space.CMYK if image.mode == "CMYK" else Space.RGB if samples.shape[2] >= 3 else Space.GREY
+    pixel_format = PixelFormat(
+        space,
+        bits=bits_in_use([samples[..., : space.channels]]) if samples.itemsize > 1 else 8,
+        has_alpha=samples.shape[2] > space.channels,
+        profile=image.info.get("icc_profile"),
+    )
+    across, down = map(float, image.info.get("dpi", (0, 0)))
+    pixel_size = size_from_density(across, down, "inch", f"{image.format} resolution")
+    notes = {"reader": f"{image.format} picture", **pixel_format.notes}
+    return upright(path.name, pixel_format.to_rgb(samples), orientation, pixel_size, notes)
+
+
+def _open_header(path: Path) -> Image.Image:
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            return Image.open(path, formats=_FORMATS)
+    except Image.DecompressionBombError as error:
+        raise too_large_in_one_piece(path.name) from error
+    except UnidentifiedImageError as error:
+        raise AllredError(
+            f"{path.name} is damaged, or is not a kind of image that can be read. "
+            "Give an SVS, NDPI, MRXS, DICOM, TIFF, OME-TIFF, PNG or JPEG file; "
+            "other slide formats can be converted to OME-TIFF."
+        ) from error
+
+
+def _decode(image: Image.Image, path: Path) -> Samples:
+    """Pillow would hide damage inside a JPEG, and drop the lower half of a PNG's 16 bits."""
+    if image.format == "PNG":
+        import imagecodecs
+
+        return imagecodecs.png_decode(path.read_bytes())
+    if image.format in ("JPEG", "MPO"):
+        samples = simplejpeg.decode_jpeg(path.read_bytes(), "GRAY" if image.mode == "L" else image.mode)
+        # JPEG files store CMYK inverted.
+        return ~samples if image.mode == "CMYK" else samples
+    return np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))

@@ -1,0 +1,73 @@
+"""Scanners' own formats, read through OpenSlide."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+from openslide import OpenSlide
+
+from allred.errors import AllredError
+from allred.slides.readers.colour import PROFILE_NOT_APPLIED, on_white
+from allred.slides.readers.pyramid import Pyramid, averaged
+from allred.slides.readers.resolution import stated_size
+from allred.slides.slide import Box, Rgb
+
+_MAX_FOLDER_FILES = 200
+
+
+def vendor_of(path: Path) -> str | None:
+    vendor = OpenSlide.detect_format(path)
+    # Alone, the file would open as the small JPEG preview that it is.
+    if vendor is None and path.suffix.lower() == ".mrxs":
+        raise AllredError(
+            f"{path.name} is only the preview of an MRXS slide. "
+            f"Put its folder {path.stem!r}, with Slidedat.ini and every data file, beside it."
+        )
+    return vendor
+
+
+def open_scan(path: Path, name: str, handles: ExitStack) -> Pyramid:
+    scan = handles.enter_context(OpenSlide(path))
+    properties = scan.properties
+    vendor = properties["openslide.vendor"]
+    levels = [_ScanLevel(scan, index) for index in range(scan.level_count)]
+    notes = {"reader": f"OpenSlide ({vendor})"}
+    if "openslide.icc-size" in properties:
+        notes["colour profile"] = PROFILE_NOT_APPLIED
+    size_um = properties.get("openslide.mpp-x"), properties.get("openslide.mpp-y")
+    origin_px = int(properties.get("openslide.bounds-x", 0)), int(properties.get("openslide.bounds-y", 0))
+    # OpenSlide interpolates a level of any other step, differently for each box.
+    binned = {int(level.step_px): level for level in levels if level.step_px.is_integer()}
+    return Pyramid(name, levels, stated_size(*size_um, f"{vendor} metadata"), notes, binned, origin_px)
+
+
+def open_dicom_folder(folder: Path, handles: ExitStack) -> Pyramid:
+    """OpenSlide finds the other levels of a series from any one of its files."""
+    file_of_series: dict[str | None, Path] = {}
+    for count, path in enumerate(folder.rglob("*")):
+        if count == _MAX_FOLDER_FILES:
+            raise AllredError(
+                f"The folder {folder.name} holds more than {_MAX_FOLDER_FILES} files, so it is not one DICOM "
+                "slide. Name a slide file instead."
+            )
+        if path.is_file() and OpenSlide.detect_format(path) == "dicom":
+            with OpenSlide(path) as scan:
+                file_of_series.setdefault(scan.properties.get("dicom.SeriesInstanceUID"), path)
+    if len(file_of_series) != 1:
+        raise AllredError(
+            f"{folder.name} is a folder with {len(file_of_series) or 'no'} DICOM slides in it. "
+            "Name a slide file, or a folder that holds the files of one DICOM slide."
+        )
+    return open_scan(file_of_series.popitem()[1], folder.name, handles)
+
+
+class _ScanLevel:
+    def __init__(self, scan: OpenSlide, index: int) -> None:
+        self._scan, self._index = scan, index
+        self.width_px, self.height_px = scan.level_dimensions[index]
+        self.step_px = scan.level_downsamples[index]
+
+    def read(self, box: Box, reduction: int) -> Rgb:
+        corner_px = round(box.left * self.step_px), round(box.top * self.step_px)
+        rgba = self._scan.read_region(corner_px, self._index, (box.width, box.height))
+        return averaged(on_white(np.asarray(rgba)), reduction)

@@ -1,0 +1,125 @@
+"""Which pages of a TIFF are the slide: one scan, one focal plane, and red, green and blue in that order."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+from tifffile import TiffFile
+
+from allred.errors import AllredError
+from allred.slides.readers.faults import damaged
+from allred.slides.readers.resolution import in_um, stated_size
+from allred.slides.slide import PixelSize
+
+_SIDE_IMAGE = re.compile("label|macro|thumbnail|overview|preview", re.IGNORECASE)
+_COLOUR_NAMES = ("red", "green", "blue")
+_COLOUR_CODES = (0xFF0000, 0x00FF00, 0x0000FF)
+
+
+@dataclass(frozen=True)
+class Picked:
+    levels: list[list[Any]]
+    """For each level, finest first, its one page or a page for each colour."""
+    pixel_size: PixelSize | None
+    """As the OME metadata states it."""
+    notes: dict[str, str]
+
+
+def not_brightfield(name: str, evidence: str) -> AllredError:
+    return AllredError(
+        f"{name} has {evidence}, so it is not a brightfield colour image. "
+        "Give the RGB scan of the slide stained with DAB."
+    )
+
+
+def pick(tiff: TiffFile, name: str) -> Picked:
+    described = ElementTree.fromstring(tiff.ome_metadata or "<none/>").findall("{*}Image/{*}Pixels")
+    scans = [series for series in tiff.series if not _SIDE_IMAGE.search(series.name)] or tiff.series
+    scan = max(scans, key=lambda series: math.prod(_size_px(series)))
+    pixels = _description(described, scan)
+    rivals = [other for other in scans if other is not scan and _is_other_scan(other, scan, described)]
+    if rivals:
+        raise AllredError(
+            f"{name} holds {len(rivals) + 1} separate images. Export the one to score as a file of its own."
+        )
+
+    notes = {}
+    if (planes := scan.sizes.get("depth", 1)) > 1:
+        notes["focal plane"] = f"plane {planes // 2 + 1} of {planes}, the middle one"
+    levels = [_pages(level, name, tiff) for level in scan.levels]
+    if len(levels[0]) == 3:
+        order = _colour_order(pixels.findall("{*}Channel"), name)
+        levels = [[pages[channel] for channel in order] for pages in levels]
+        notes["channels"] = f"{', '.join(str(channel + 1) for channel in order)} as red, green and blue"
+    return Picked(levels, _pixel_size(pixels), notes)
+
+
+def _size_px(series: Any) -> tuple[int, int]:
+    return series.keyframe.imagewidth, series.keyframe.imagelength
+
+
+def _description(described: list[ElementTree.Element], series: Any) -> ElementTree.Element:
+    """The OME `Pixels` element of a series, or an empty one."""
+    size = tuple(map(str, _size_px(series)))
+    matching = (pixels for pixels in described if (pixels.get("SizeX"), pixels.get("SizeY")) == size)
+    return next(matching, ElementTree.Element("Pixels"))
+
+
+def _pixel_size(pixels: ElementTree.Element) -> PixelSize | None:
+    x_um, y_um = (
+        in_um(pixels.get(f"PhysicalSize{axis}"), pixels.get(f"PhysicalSize{axis}Unit", "µm")) for axis in "XY"
+    )
+    return stated_size(x_um, y_um, "OME metadata")
+
+
+def _is_other_scan(other: Any, scan: Any, described: list[ElementTree.Element]) -> bool:
+    """Rather than a smaller copy of the scan, or a photograph of the whole glass slide."""
+    (width, height), (other_width, other_height) = _size_px(scan), _size_px(other)
+    scale = other_width / width
+    if other.keyframe.is_reduced or (scale <= 0.51 and abs(other_height - scale * height) <= 2):
+        return False
+    size, other_size = (_pixel_size(_description(described, series)) for series in (scan, other))
+    if size and other_size:
+        return math.isclose(size.x_um, other_size.x_um, rel_tol=0.05)
+    return other_width * other_height >= width * height / 4
+
+
+def _pages(level: Any, name: str, tiff: TiffFile) -> list[Any]:
+    """The pages of the middle focal plane."""
+    numbers = np.arange(len(level.pages))
+    if level.size != len(numbers) * level.keyframe.size or level.keyframe.imagedepth > 1:
+        raise AllredError(f"{name} is a stack of images. Export the one to score as a file of its own.")
+    # The leading axes run over pages; the rest lie within a page.
+    for axis, length in zip(level.axes, level.shape, strict=True):
+        if numbers.shape[-1] == 1:
+            break
+        numbers = numbers.reshape(*numbers.shape[:-1], length, -1)
+        if axis == "Z" or length == 1:
+            numbers = numbers[..., length // 2, :]
+        elif axis not in "CS":
+            raise AllredError(
+                f"{name} holds {length} separate images. Export the one to score as a file of its own."
+            )
+    pages = [level.pages[number] for number in numbers.ravel().tolist()]
+    if len(pages) > 1 and (len(pages) != 3 or level.keyframe.samplesperpixel > 1):
+        raise not_brightfield(name, f"{len(pages)} channels")
+    if any(page is None or page.parent is not tiff for page in pages):
+        raise damaged(name, "some of its planes are missing, or lie in other files")
+    return pages
+
+
+def _colour_order(channels: list[ElementTree.Element], name: str) -> list[int]:
+    """Which of three separate channels are red, green and blue."""
+    for channel in channels:
+        if "fluorescence" in f"{channel.get('ContrastMethod')} {channel.get('IlluminationType')}".lower():
+            raise not_brightfield(name, "fluorescence channels")
+    names = [channel.get("Name", "").strip().lower() for channel in channels]
+    codes = [int(channel.get("Color", "-1")) >> 8 & 0xFFFFFF for channel in channels]
+    if sorted(names) == sorted(_COLOUR_NAMES):
+        return [names.index(colour) for colour in _COLOUR_NAMES]
+    if sorted(codes) == sorted(_COLOUR_CODES):
+        return [codes.index(colour) for colour in _COLOUR_CODES]
+    return [0, 1, 2]
