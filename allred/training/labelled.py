@@ -1,0 +1,98 @@
+"""What training is given: slides, the regions that people annotated on them, and their dots."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from allred.errors import AllredError
+from allred.regions import Membership, Region, Role, has_role
+from allred.scoring import Grade
+from allred.slides.pixel_size import checked_pixel_size
+from allred.slides.slide import Slide
+from allred.training.examples import UNGRADED, UNKNOWN_TYPE
+
+
+@dataclass(frozen=True, eq=False)
+class Dots:
+    """Marked nuclei, in full-resolution pixels from the top left."""
+
+    x_px: NDArray[np.float64]
+    y_px: NDArray[np.float64]
+    grade: NDArray[np.int8]
+    """Values of `Grade`, or `UNGRADED`."""
+    tumor: NDArray[np.int8]
+    """1, 0 or `UNKNOWN_TYPE`."""
+
+    @classmethod
+    def of(
+        cls, x_px: ArrayLike, y_px: ArrayLike, grade: ArrayLike = UNGRADED, tumor: ArrayLike = UNKNOWN_TYPE
+    ) -> Self:
+        """Build a table from sequences; a single value fills its column."""
+        x_px, y_px = np.asarray(x_px, np.float64), np.asarray(y_px, np.float64)
+        return cls(x_px, y_px, *(np.broadcast_to(c, x_px.shape).astype(np.int8) for c in (grade, tumor)))
+
+    def __len__(self) -> int:
+        return len(self.x_px)
+
+    def __getitem__(self, rows: NDArray[np.bool_] | NDArray[np.integer]) -> Self:
+        return type(self)(self.x_px[rows], self.y_px[rows], self.grade[rows], self.tumor[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledSlide:
+    name: str
+    """Slides of one name stay on one side of the validation split."""
+    slide: Slide | Path
+    """A file is opened only while it is read, so a set may hold thousands."""
+    dots: Dots
+    regions: Sequence[Region] = ()
+    """Where every nucleus is marked; with no region to include, the whole image."""
+    pixel_size_um: float | None = None
+    """Replaces the size that the slide states."""
+    is_test: bool = False
+    """Kept for validation, and never fitted on."""
+
+    @contextmanager
+    def opened(self) -> Iterator[Slide]:
+        if isinstance(self.slide, Path):
+            from allred.slides.files import open_slide
+
+            with open_slide(self.slide) as slide:
+                yield slide
+        else:
+            yield self.slide
+
+    def within_regions(self) -> Self:
+        """Only regions to include and to exclude remain, and only the dots that they leave."""
+        regions = [
+            replace(region, role=Role.EXCLUDE) if region.role is Role.CONTROL else region
+            for region in self.regions
+            if region.role is not Role.PIECE
+        ]
+        inside = Membership(regions, self.dots.x_px, self.dots.y_px).scored
+        return replace(self, regions=regions, dots=self.dots[inside])
+
+    def check(self) -> None:
+        """Refuse now what would fail, or mislead, only after the fitting."""
+        dots = self.dots
+        if not np.isin(dots.grade, [UNGRADED, *Grade]).all():
+            raise AllredError(f"A dot on {self.name} has an unknown grade. Use 0 to 3 for N, W, M and S.")
+        with self.opened() as slide:
+            checked_pixel_size(slide, self.pixel_size_um)
+            width_px, height_px = slide.width_px, slide.height_px
+        is_on = (dots.x_px >= 0) & (dots.x_px <= width_px) & (dots.y_px >= 0) & (dots.y_px <= height_px)
+        if not is_on.all():
+            first = dots[~is_on]
+            raise AllredError(
+                f"{len(first)} dots lie outside {self.name}, which is {width_px} x {height_px} px; one is at "
+                f"({first.x_px[0]:g}, {first.y_px[0]:g}). Give them in pixels from its top left corner."
+            )
+
+    @property
+    def is_outlined(self) -> bool:
+        return has_role(self.regions, Role.INCLUDE)
