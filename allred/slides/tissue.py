@@ -80,7 +80,7 @@ def _mask(overview: Rgb, white_rgb: tuple[int, int, int], pixel_um: float) -> ND
     lost = np.clip(255 * (1 - np.arange(256)[:, None] / np.array(white_rgb)), 0, 255).round().astype(np.uint8)
     red, green, blue = cv2.split(cv2.LUT(overview, lost[None]))
     darkness = cv2.max(cv2.max(red, green), blue)
-    is_black = cv2.inRange(overview, np.zeros(3), np.full(3, _BLACK))
+    is_black = cv2.inRange(overview, np.zeros(3), np.full(3, float(_BLACK)))
     darkness[
         cv2.dilate(cv2.erode(is_black, disc(_BLACK_AREA_UM)), disc(_BLACK_AREA_UM + 3 * pixel_um)) > 0
     ] = 0
