@@ -1,0 +1,1 @@
+"""Our points against a person's, and raters against each other."""
