@@ -1,0 +1,1 @@
+"""Reading the tables and point files that people bring."""

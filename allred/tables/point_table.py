@@ -1,0 +1,105 @@
+"""Points in a table: our cells.csv, a labelled set's points.csv, or QuPath's points and measurements."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from allred.errors import PixelSizeError
+from allred.tables.labels import ADVICE, UNKNOWN, Label, parse_label
+from allred.tables.point_set import Frame, Points
+from allred.tables.table import Table, key_of, parse_table
+
+_AXIS_IN_PX = ("{}", "{} px", "centroid {} px")
+_AXIS_IN_UM = ("{} μm", "{} um", "centroid {} μm", "centroid {} um", "centroid {} m")  # the last lost its µ
+_GRADE_COLUMNS = ("grade", "intensity")
+_CLASS_COLUMNS = ("stain", "class", "classification", "label", "term", "cell type")
+_YES_NO_COLUMNS = {"tumor": ("tumor", "tumour", "is tumor"), "positive": ("positive", "is positive")}
+_YES_NO = {word: 1 for word in ("1", "1 0", "1 00", "true", "yes", "y")} | {
+    word: 0 for word in ("0", "0 0", "0 00", "false", "no", "n")
+}
+
+
+def parse_point_table(text: str, name: str, frame_of: Callable[[str], Frame]) -> dict[str, Points]:
+    table = parse_table(text, name, _names_both_axes, "the columns x and y")
+    (x_column, x_in_um), (y_column, y_in_um) = _axis(table, "x"), _axis(table, "y")
+    x, y = table.numbers(x_column), table.numbers(y_column)
+    dab_column, region_column = table.find("dab od"), table.find("region")
+    grade, positive, tumor = _labels(table).T
+    dab_od = np.nan if dab_column is None else table.numbers(dab_column, required=False)
+    region = "" if region_column is None else np.array(*_names(table, region_column)[:1], object)[
+        table.codes(region_column)[1]
+    ]
+    points = Points.of(x, y, grade, positive, tumor, dab_od, region)
+
+    keys = set(map(key_of, table.header))
+    is_from_qupath = "centroid" in key_of(table.header[x_column]) or {"name", "color"} <= keys
+    by_image = _split_by_image(table, points)
+    for image, own in by_image.items():
+        frame = frame_of(image)
+        for axis, (values, in_um) in enumerate([(own.x_px, x_in_um), (own.y_px, y_in_um)]):
+            if in_um:
+                if frame.xy_um is None:
+                    raise PixelSizeError(f"{name} gives positions in microns, and the pixel size is unknown.")
+                values /= frame.xy_um[axis]
+            if is_from_qupath:
+                values += frame.bounds_origin_px[axis]
+    return by_image
+
+
+def _axis_keys(axis: str, patterns: tuple[str, ...]) -> list[str]:
+    return [pattern.format(axis) for pattern in patterns]
+
+
+def _names_both_axes(cells: list[str], _below: list[list[str]]) -> bool:
+    keys = set(map(key_of, cells))
+    return all(keys.intersection(_axis_keys(axis, _AXIS_IN_PX + _AXIS_IN_UM)) for axis in "xy")
+
+
+def _axis(table: Table, axis: str) -> tuple[int, bool]:
+    """The column, and whether it is in microns. Pixels are preferred."""
+    if (in_px := table.find(*_axis_keys(axis, _AXIS_IN_PX))) is not None:
+        return in_px, False
+    in_um = table.find(*_axis_keys(axis, _AXIS_IN_UM))
+    assert in_um is not None
+    return in_um, True
+
+
+def _names(table: Table, column: int) -> tuple[list[str], NDArray[np.int32]]:
+    return table.codes(column)
+
+
+def _labels(table: Table) -> NDArray[np.int8]:
+    """A `Label` for each row, from all the columns that say something about it."""
+    labels = np.full((len(table), len(Label._fields)), UNKNOWN, np.int8)
+
+    def add(column: int | None, parse: Callable[[str], Label | None], advice: str) -> None:
+        if column is None:
+            return
+        values, codes = table.codes(column)
+        parsed = [parse(value) for value in values]
+        table.refuse(np.array([label is None for label in parsed], bool)[codes], column, advice)
+        new = np.array(parsed, np.int8).reshape(-1, labels.shape[1])[codes]
+        clashes = ((new != labels) & (new != UNKNOWN) & (labels != UNKNOWN)).any(axis=1)
+        table.refuse(clashes, column, "contradicts another column of that row. Correct one of them.")
+        np.maximum(labels, new, out=labels)
+
+    for key in _GRADE_COLUMNS:
+        add(table.find(key), lambda v: parse_label(v, numbers_are_grades=True), f"is not a grade. {ADVICE}")
+    for key in _CLASS_COLUMNS:
+        add(table.find(key), parse_label, f"is not a known class. {ADVICE}")
+    for field, keys in _YES_NO_COLUMNS.items():
+        said = {word: Label(**{field: value}) for word, value in _YES_NO.items()}
+        add(table.find(*keys), lambda v, said=said: said.get(key_of(v)), "is neither 1 nor 0. Use one of them.")  # type: ignore[misc]
+    return labels
+
+
+def _split_by_image(table: Table, points: Points) -> dict[str, Points]:
+    column = table.find("image", "image name", "slide", "file", "filename")
+    if column is None or not len(table):
+        return {"": points}
+    images, codes = _names(table, column)
+    if len(images) > 1 and "" in images:
+        table.refuse(codes == images.index(""), column, "names no image. Fill in every row.")
+    rows = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    return {image: points[own] for image, own in zip(images, rows, strict=True)}
