@@ -12,6 +12,9 @@ Rgb = NDArray[np.uint8]
 UNSCANNED = 255
 """Every channel of a pixel that the scanner skipped."""
 
+TURNED = "orientation"
+"""The key in the notes of a picture that was turned upright, and so has another frame than its file."""
+
 
 class Box(NamedTuple):
     """Pixels from the top left; `right` and `bottom` are one past the end."""

@@ -3,10 +3,8 @@
 import numpy as np
 
 from allred.slides.readers.pyramid import ArrayLevel, Pyramid
-from allred.slides.slide import PixelSize, Rgb
+from allred.slides.slide import TURNED, PixelSize, Rgb
 
-TURNED = "orientation"
-"""The key in a slide's notes when its frame is not that of the stored pixels."""
 TURNED_ORIENTATIONS = range(2, 9)
 
 

@@ -1,0 +1,66 @@
+"""Regions from the files that QuPath and Cytomine export: GeoJSON, Cytomine's JSON, and WKT."""
+
+import json
+from os import PathLike
+from pathlib import Path
+
+from shapely.affinity import affine_transform
+
+from allred.errors import AllredError
+from allred.region_files import from_json, from_wkt
+from allred.region_files.frames import Placement, conversion
+from allred.region_files.outlines import MAX_FILE_BYTES, MAX_REGIONS, RegionFileError, area_of
+from allred.region_files.roles import check_roles_are_clear, role_of
+from allred.regions import Region, with_unique_names
+from allred.result import Run
+from allred.slides.slide import Slide
+
+__all__ = ["read_regions"]
+
+
+def read_regions(path: str | PathLike[str], slide: Slide | Run | None = None) -> list[Region]:
+    """The outlines of a file, in the engine's frame on the slide, or on the one that a run describes.
+
+    With neither, QuPath's positions are taken as they are and Cytomine's cannot be converted.
+    """
+    path = Path(path)
+    try:
+        return _regions(path, Placement.of(slide))
+    except RegionFileError as error:
+        raise AllredError(f"The region file {path.name} {error}") from error
+
+
+def _regions(path: Path, placement: Placement | None) -> list[Region]:
+    text = _text(path)
+    drawing = (from_json if text.lstrip().startswith(("{", "[")) else from_wkt).read(text)
+    areas = [(outline, area) for outline in drawing.outlines if not (area := area_of(outline)).is_empty]
+    if not areas:
+        raise RegionFileError(
+            "holds no outline that encloses an area; points, lines and detected cells are not regions. "
+            "Draw the tumour as a closed annotation and export it."
+        )
+    if len(areas) > MAX_REGIONS:
+        raise RegionFileError(f"holds more than the limit of {MAX_REGIONS:,} regions. Merge them.")
+    check_roles_are_clear(areas)
+
+    to_slide = conversion(path, drawing.origin, placement)
+    regions = [
+        Region(affine_transform(area, to_slide), outline.title, role_of(outline)) for outline, area in areas
+    ]
+    if placement:
+        placement.check_holds_any(regions)
+    return with_unique_names(regions)
+
+
+def _text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise RegionFileError(f"cannot be opened ({error.strerror}). Check the path {path}.") from error
+    if len(content) > MAX_FILE_BYTES:
+        raise RegionFileError(
+            f"is larger than the limit of {MAX_FILE_BYTES // 10**6} MB. Export the annotations alone, "
+            "without detected cells."
+        )
+    return content.decode(json.detect_encoding(content), errors="replace")
