@@ -78,7 +78,7 @@ def cells_csv(result: Result) -> bytes:
 def cells_geojson(result: Result) -> bytes:
     """One MultiPoint annotation for each of QuPath's classes, in QuPath's frame."""
     cells = result.cells
-    points = np.column_stack([cells.x_px, cells.y_px])
+    points = (np.column_stack([cells.x_px, cells.y_px]) - result.run.bounds_origin_px).round(3)
     features = []
     for is_tumor, kind in (True, "Tumor"), (False, "Other"):
         for grade, intensity in _QUPATH_GRADES.items():
