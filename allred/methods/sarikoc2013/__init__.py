@@ -10,11 +10,13 @@ from allred.errors import AllredError
 from allred.methods.interface import EVERY_NUCLEUS_COUNTED, Columns, Detector, Method
 from allred.methods.model_folder import ModelFolder
 from allred.methods.sarikoc2013.features import measure
-from allred.methods.sarikoc2013.segmentation import Parameters, otsu_threshold, segment
+from allred.methods.sarikoc2013.segmentation import PIXEL_SIZE_UM, Parameters, otsu_threshold, segment
 from allred.methods.sarikoc2013.tree import FunctionalTree
 from allred.result import Flag
 from allred.slides.slide import PixelSize, Rgb
 from allred.stains import SlideColour
+
+__all__ = ["PIXEL_SIZE_UM", "TREE_FILE", "load", "read_tree"]
 
 TREE_FILE = "tree.json"
 
@@ -37,7 +39,7 @@ class Sarikoc2013:
         self.margin_px = self._parameters.margin_px
 
     def detector(self, colour: SlideColour, samples: Sequence[Rgb]) -> Detector:
-        threshold, features = otsu_threshold(samples), self.tree.features()
+        threshold, features = otsu_threshold(samples, colour), self.tree.features()
 
         def detect(rgb: Rgb) -> Columns:
             nuclei = segment(rgb, threshold, self._parameters)

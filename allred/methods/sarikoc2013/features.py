@@ -1,7 +1,7 @@
 """Section 3.2: 36 measures in each of four channels, for all the nuclei of a tile at once.
 
-No pixel outside a nucleus enters its features: a pair of pixels or a filter's window counts only where it lies
-wholly inside. Sums are of whole numbers, so they are exact and the same in whichever tile a nucleus is met.
+No pixel outside a nucleus enters its features: a pair of pixels or a filter's window counts only where it
+lies wholly inside. Sums are of whole numbers, so they are the same in whichever tile a nucleus is met.
 """
 
 from collections.abc import Callable, Iterable

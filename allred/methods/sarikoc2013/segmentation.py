@@ -10,13 +10,19 @@ from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
 from allred.methods.interface import ALIGNMENT_PX
-from allred.slides.slide import UNSCANNED, Rgb
+from allred.slides.slide import Rgb
+from allred.stains import SlideColour
 
+PIXEL_SIZE_UM = 0.25
+
+_GLASS_BRIGHTNESS = 0.945
+_TISSUE_RIM_PX = 8
+"""Kept around everything darker than glass, so that nuclei in clear cytoplasm still have a background."""
 _CENTRE_STEPS = 16
 
 
 class Parameters(Struct, frozen=True):
-    pixel_size_um: Annotated[float, Meta(ge=0.05, le=2)] = 0.25
+    pixel_size_um: Annotated[float, Meta(ge=0.05, le=2)] = PIXEL_SIZE_UM
     disc_diameter_px: Annotated[int, Meta(ge=1, le=64)] = 4
     """A disc 4 pixels across is made of 12 pixels."""
     min_area_px: Annotated[int, Meta(ge=0)] = 300
@@ -45,12 +51,15 @@ def to_grey(rgb: Rgb) -> NDArray[np.uint8]:
     return np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), np.uint8)
 
 
-def otsu_threshold(fields: Iterable[Rgb]) -> int:
+def otsu_threshold(fields: Iterable[Rgb], colour: SlideColour) -> int:
     """One threshold for all the fields together. Greys up to and including it are dark."""
-    grey = np.concatenate([to_grey(rgb).ravel() for rgb in fields])
-    # An unscanned area would be a third, whitest class, and pull the threshold above the tissue.
-    scanned = grey[grey < UNSCANNED]
-    return int(cv2.threshold(scanned, 0, 1, cv2.THRESH_OTSU)[0]) if scanned.size else 0
+    glass = _GLASS_BRIGHTNESS * to_grey(np.array([[colour.white_rgb]], np.uint8)).item()
+    window = np.ones((2 * _TISSUE_RIM_PX + 1,) * 2, np.uint8)
+    # With much glass among the pixels, the threshold would part tissue from glass, not nuclei from tissue.
+    tissue = np.concatenate(
+        [grey[cv2.erode(cv2.blur(grey, (5, 5)), window) < glass] for grey in map(to_grey, fields)]
+    )
+    return int(cv2.threshold(tissue, 0, 1, cv2.THRESH_OTSU)[0]) if tissue.size else 0
 
 
 def disc(diameter_px: int) -> NDArray[np.uint8]:

@@ -49,7 +49,7 @@ def _require_every_grade(nuclei: GradedNuclei, examples: Sequence[Example]) -> N
         dots = [sum(int((example.grade == grade).sum()) for example in examples) for grade in Grade]
         raise AllredError(
             f"sarikoc2013 needs {MIN_EXAMPLES} nuclei of each grade, and found {_listed(nuclei.counts())} "
-            f"under {_listed(dots)} dots. Its threshold misses pale and touching nuclei. "
+            f"under {_listed(dots)} dots. It cannot outline faint or touching nuclei. "
             "Mark more nuclei of the scarce grades, where they lie apart."
         )
 

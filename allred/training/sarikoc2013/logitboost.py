@@ -1,4 +1,4 @@
-"""LogitBoost (Friedman, Hastie and Tibshirani 2000) with one-variable regressions: a sparse logistic model."""
+"""LogitBoost (Friedman, Hastie and Tibshirani 2000) with one-variable regressions."""
 
 import numpy as np
 from numpy.typing import NDArray

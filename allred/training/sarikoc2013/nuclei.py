@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import cv2
 import numpy as np
 
 from allred.methods.sarikoc2013.features import FEATURES, measure
@@ -12,6 +13,8 @@ from allred.methods.sarikoc2013.segmentation import Nuclei, Parameters, otsu_thr
 from allred.scoring import Grade
 from allred.training.examples import UNGRADED, Example
 from allred.training.sarikoc2013.entropy import Labels, Matrix
+
+_THRESHOLD_SHIFTS = sorted(range(-60, 101, 10), key=abs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,15 +28,14 @@ class GradedNuclei:
         fields = defaultdict(list)
         for example in examples:
             fields[example.image].append(example.rgb)
-        thresholds = {image: otsu_threshold(rgbs) for image, rgbs in fields.items()}
+        colours = {example.image: example.colour for example in examples}
+        thresholds = {image: otsu_threshold(rgbs, colours[image]) for image, rgbs in fields.items()}
 
         values, grades = [np.zeros((0, len(FEATURES)))], [np.zeros(0, np.intp)]
         for example in examples:
-            nuclei = segment(example.rgb, thresholds[example.image], parameters)
-            grade = _grades(nuclei, example)
-            if (is_graded := grade != UNGRADED).any():
-                values.append(np.column_stack(list(measure(example.rgb, nuclei).values()))[is_graded])
-                grades.append(grade[is_graded])
+            nuclei, grade = _under_dots(example, thresholds[example.image], parameters)
+            values.append(np.column_stack(list(measure(example.rgb, nuclei).values())))
+            grades.append(grade)
         return cls(np.concatenate(values), np.concatenate(grades))
 
     def counts(self) -> list[int]:
@@ -48,11 +50,28 @@ class GradedNuclei:
         return type(self)(self.values[rows], self.grades[rows])
 
 
-def _grades(nuclei: Nuclei, example: Example) -> Labels:
-    """`UNGRADED` for an object with no graded dot, or with dots that disagree."""
-    height, width = nuclei.labels.shape
-    x_px, y_px = example.x_px, example.y_px
-    usable = (example.grade != UNGRADED) & (x_px >= 0) & (x_px < width) & (y_px >= 0) & (y_px < height)
-    has_grade = np.zeros((len(nuclei) + 1, len(Grade)), bool)
-    has_grade[nuclei.labels[y_px[usable].astype(int), x_px[usable].astype(int)], example.grade[usable]] = True
-    return np.where(has_grade.sum(axis=1) == 1, has_grade.argmax(axis=1), UNGRADED)[1:]
+def _under_dots(example: Example, threshold: int, parameters: Parameters) -> tuple[Nuclei, Labels]:
+    """The objects that hold one dot each, with its grade.
+
+    Beside brown nuclei, an image's own threshold finds almost no blue ones, yet on a paler slide it will. So a
+    nucleus that it misses is outlined at the nearest threshold that finds it.
+    """
+    height, width = example.annotated.shape
+    inside = (example.x_px >= 0) & (example.x_px < width) & (example.y_px >= 0) & (example.y_px < height)
+    rows, columns = example.y_px[inside].astype(int), example.x_px[inside].astype(int)
+    dot_grades = example.grade[inside].astype(np.intp)
+
+    labels = np.zeros((height, width), np.int32)
+    taken_dots: list[int] = []
+    for shift in _THRESHOLD_SHIFTS:
+        found = segment(example.rgb, threshold + shift, parameters)
+        under = found.labels[rows, columns]
+        is_new = np.bincount(under, minlength=len(found) + 1) == 1
+        beside_taken = cv2.dilate((labels > 0).view(np.uint8), np.ones((3, 3), np.uint8)) > 0
+        is_new[found.labels[beside_taken]] = is_new[0] = False
+        dots = np.flatnonzero(is_new[under] & (dot_grades != UNGRADED))
+        new_label = np.zeros(len(found) + 1, np.int32)
+        new_label[under[dots]] = len(taken_dots) + 1 + np.arange(len(dots))
+        labels += new_label[found.labels]
+        taken_dots += dots.tolist()
+    return Nuclei(labels, columns[taken_dots] + 0.5, rows[taken_dots] + 0.5), dot_grades[taken_dots]

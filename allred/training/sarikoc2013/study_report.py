@@ -29,9 +29,9 @@ def _page(study: Study) -> str:
     sections = [
         "# Cross-validation study",
         f"{REPEATS} x {FOLDS} stratified folds over {sum(study.counts)} nuclei ({counts}).",
-        "The figures are agreement with the training labels, on nuclei that the segmentation found. As in the "
-        "paper, features are selected before the folds are drawn, and nuclei of one image fall on both sides "
-        "of a fold. New images will do worse.",
+        "The figures are agreement with the training labels, on nuclei that the segmentation found. As in "
+        "the paper, features are selected before the folds are drawn, and nuclei of one image fall on both "
+        "sides of a fold. New images will do worse.",
         "## The Functional Tree on each group of features",
         _table(
             ["Group", "Features", "Correct, %", "SD"],
@@ -44,8 +44,8 @@ def _page(study: Study) -> str:
             ["Classifier", "Correct, %", "SD", "p, paired t-test", "p, corrected"],
             ([name, *_accuracy(trial), *_p_values(trial, tree)] for name, trial in study.classifiers.items()),
         ),
-        "Each two-tailed test is against the Functional Tree. The plain test overstates significance, since the "
-        "folds share training nuclei; the corrected one (Nadeau and Bengio) allows for that.",
+        "Each two-tailed test is against the Functional Tree. The plain test overstates significance, "
+        "since the folds share training nuclei; the corrected one (Nadeau and Bengio) allows for that.",
         "## The Functional Tree by grade",
         *_by_grade(tree),
         f"![ROC curves]({_ROC_FILE})",
