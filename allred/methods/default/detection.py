@@ -1,0 +1,81 @@
+"""The nuclei of one tile: where they are, what the network thinks of them, and how brown they are."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from allred.methods.default import maps
+from allred.methods.interface import Columns
+from allred.methods.runtime import Network
+from allred.slides.slide import Rgb
+from allred.stains import SlideColour
+
+Map = NDArray[np.float32]
+
+_PEAK_NEIGHBOURHOOD = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7))
+# Nine points within 2 um of the centre: inside even a lymphocyte.
+_INSIDE_UM = np.array([(0, 0), (-1, -1), (-1, 1), (1, -1), (1, 1), (-2, 0), (2, 0), (0, -2), (0, 2)])
+_SURROUNDINGS_SIGMA_UM = 5.0
+_EDGE_UM = 3
+
+
+class TileDetector:
+    """It works on maps with a pixel for each micron, half as fine as the tile."""
+
+    def __init__(self, network: Network, colour: SlideColour, min_centre: float) -> None:
+        self._network, self._min_logit = network, np.log(min_centre / (1 - min_centre))
+        density = colour.optical_density(np.arange(256).repeat(3).reshape(1, 256, 3))
+        self._codes = maps.encode(density).astype(np.uint8)
+        self._dab_shares = density.clip(max=2.4) * colour.unmix(np.eye(3, dtype=np.float32))[1]
+
+    def __call__(self, tile: Rgb) -> Columns:
+        output = self._network(cv2.LUT(tile, self._codes)[None])[0]
+        centre = np.asarray(cv2.GaussianBlur(_fine(output[maps.CENTRE]), (3, 3), 0), np.float32)
+        rows, columns = _peaks(centre, self._min_logit)
+        coarse = rows // 2, columns // 2
+
+        half = cv2.resize(tile, centre.shape[::-1], interpolation=cv2.INTER_AREA)
+        dab = np.asarray(cv2.transform(cv2.LUT(half, self._dab_shares), np.ones((1, 3))), np.float32)
+        inside = np.sort(dab[rows[:, None] + _INSIDE_UM[:, 0], columns[:, None] + _INSIDE_UM[:, 1]], axis=1)
+        return {
+            "x_px": 2 * (columns + 0.5 + _vertex(*(centre[rows, columns + step] for step in (-1, 0, 1)))),
+            "y_px": 2 * (rows + 0.5 + _vertex(*(centre[rows + step, columns] for step in (-1, 0, 1)))),
+            "centre": _sigmoid(centre[rows, columns]),
+            "tumor": _sigmoid(output[maps.TUMOR][0][coarse]),
+            "stained": _sigmoid(output[maps.STAINED][0][coarse]),
+            "inside_od": inside[:, 2:-2].mean(axis=1),  # trimmed, so that one speck makes no positive
+            "around_od": _around(dab, output[maps.NUCLEUS])[coarse],
+        }
+
+
+def _fine(quarters: Map) -> Map:
+    _, rows, columns = quarters.shape
+    interleaved = [cv2.merge(list(pair)).reshape(rows, 2 * columns) for pair in (quarters[:2], quarters[2:])]
+    return np.hstack(interleaved, dtype=np.float32).reshape(2 * rows, 2 * columns)
+
+
+def _peaks(centre: Map, min_logit: float) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    is_peak = (centre >= cv2.dilate(centre, _PEAK_NEIGHBOURHOOD)) & (centre >= min_logit)
+    inner = is_peak[_EDGE_UM:-_EDGE_UM, _EDGE_UM:-_EDGE_UM]
+    rows, columns = np.divmod(np.flatnonzero(inner), inner.shape[1])
+    return rows + _EDGE_UM, columns + _EDGE_UM
+
+
+def _vertex(before: Map, peak: Map, after: Map) -> Map:
+    """Where a parabola through three samples peaks, relative to the middle one."""
+    return 0.5 * (after - before) / np.maximum(2 * peak - before - after, 1e-6)
+
+
+def _around(dab: Map, nucleus_quarters: Map) -> Map:
+    """Mean DAB near each 2 um cell, leaving out nuclei, since a positive neighbour is no background."""
+    rows, columns = nucleus_quarters.shape[1:]
+    weight = _sigmoid(-2 * nucleus_quarters.max(axis=0) - 2) + 1e-4
+    coarse = cv2.resize(dab, (columns, rows), interpolation=cv2.INTER_AREA)
+    total, share = (
+        cv2.GaussianBlur(m, (13, 13), _SURROUNDINGS_SIGMA_UM / 2) for m in (coarse * weight, weight)
+    )
+    return np.asarray(total / share, np.float32)
+
+
+def _sigmoid(logits: Map) -> Map:
+    return 1 / (1 + np.exp(-logits.clip(-30, 30)))

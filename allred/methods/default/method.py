@@ -1,0 +1,48 @@
+"""The default method behind the common interface."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from allred.cells import Cells
+from allred.methods.default import maps
+from allred.methods.default.detection import TileDetector
+from allred.methods.default.parameters import Parameters
+from allred.methods.interface import EVERY_NUCLEUS_COUNTED, Columns, Detector
+from allred.methods.model_folder import ModelFolder
+from allred.methods.runtime import load_network
+from allred.result import Flag
+from allred.slides.slide import PixelSize, Rgb
+from allred.stains import SlideColour
+
+if TYPE_CHECKING:
+    import torch
+
+NETWORK = "nuclei"
+
+
+class DefaultMethod:
+    pixel_size_um = maps.PIXEL_SIZE_UM
+    margin_px = 48
+
+    def __init__(self, model: ModelFolder) -> None:
+        self.model = model
+        self._parameters = model.parameters(Parameters)
+        self.grade_limits_od = self._parameters.grade_limits_od
+        self._network = load_network(model, NETWORK, _untrained_network)
+
+    def detector(self, colour: SlideColour, samples: Sequence[Rgb]) -> Detector:
+        return TileDetector(self._network, colour, self._parameters.min_centre)
+
+    def conclude(self, found: Columns, pixel_size: PixelSize, all_nuclei: bool) -> tuple[Cells, list[Flag]]:
+        dab_od = (found["inside_od"] - found["around_od"].clip(0)).clip(0)
+        dab_od = np.where(found["stained"] >= self._parameters.min_stained, dab_od, 0).round(3)
+        grade = np.searchsorted(np.float32(self.grade_limits_od), dab_od, side="right")
+        return Cells.of(found["x_px"], found["y_px"], grade, True, dab_od), [EVERY_NUCLEUS_COUNTED]
+
+
+def _untrained_network() -> "torch.nn.Module":
+    from allred.methods.default.network import NucleusNetwork
+
+    return NucleusNetwork()

@@ -1,0 +1,83 @@
+"""The loss and the optimisation loop."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from allred.methods.default import maps
+from allred.training.default.crops import Atlas
+from allred.training.default.dice import Dice
+from allred.training.default.fields import Plane
+from allred.training.default.restaining import restain
+from allred.training.default.scanning import scan
+
+_CONSISTENCY = 0.3
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Its two halves show the same tissue under different stains. Targets are laid out like the output."""
+
+    codes: Tensor
+    targets: Tensor
+    weights: Tensor
+
+
+def batches(atlas: Atlas, pairs: int, side_px: int, device: torch.device) -> Iterator[Batch]:
+    def quarters(plane: Tensor) -> Tensor:
+        return functional.pixel_unshuffle(functional.avg_pool2d(plane, 2), 2)
+
+    def whole(plane: Tensor) -> Tensor:
+        return functional.avg_pool2d(plane, 4)
+
+    dice = Dice(2 * pairs, side_px, device)
+    while True:
+        crops = atlas.crops(Dice(pairs, side_px, device)).twice()
+        truth = restain(crops, atlas.artefacts(dice), dice)
+        tumor_weight = whole(truth.tumor_weight)
+        tumor = whole(truth.tumor_weight * (crops[Plane.TUMOR] > 0)) / tumor_weight.clamp(min=1e-6)
+        annotated = quarters(truth.centre_weight)
+        targets = [quarters(truth.centre), quarters(truth.nucleus), tumor, whole(truth.stained)]
+        weights = [annotated, 0.1 * annotated, 1.5 * tumor_weight, 0.5 * whole(truth.stained_weight)]
+        yield Batch(scan(truth.density, dice), torch.cat(targets, 1).clamp(0, 1), torch.cat(weights, 1))
+
+
+def loss_of(logits: Tensor, batch: Batch, guide: Tensor | None = None, trust: float = 0.5) -> Tensor:
+    """`guide` is another network's output. It fills in where nothing is labelled, and softens the labels."""
+    targets, weights = batch.targets, batch.weights
+    if guide is not None:
+        guessed = guide.sigmoid()
+        guide_weights = torch.full_like(weights, 0.5)
+        guide_weights[:, maps.NUCLEUS] = 0.1
+        guide_weights[:, maps.CENTRE] = 1
+        guide_weights[:, maps.TUMOR] = 1.5 * guessed[:, maps.CENTRE].mean(dim=1, keepdim=True)
+        labelled, guided = (1 - trust) * weights, trust * guide_weights
+        weights = labelled + guided
+        targets = (labelled * targets + guided * guessed) / weights.clamp(min=1e-9)
+    errors = functional.binary_cross_entropy_with_logits(logits, targets, weights)
+    first, second = logits[:, maps.TUMOR].chunk(2)
+    on_nuclei = batch.targets[:, maps.CENTRE].mean(dim=1, keepdim=True).chunk(2)[0]
+    wavering = (on_nuclei * functional.smooth_l1_loss(first, second, reduction="none")).mean()
+    return maps.CHANNELS * errors.mean() + _CONSISTENCY * wavering
+
+
+def logits_of(network: nn.Module, batch: Batch) -> Tensor:
+    with torch.autocast("cuda", torch.bfloat16, enabled=batch.codes.is_cuda):
+        return network(batch.codes).float()
+
+
+def stepper(network: nn.Module, steps: int, learning_rate: float) -> Callable[[Tensor], None]:
+    """A function that takes one step of `steps` down a loss."""
+    optimizer = torch.optim.AdamW(network.parameters(), learning_rate, weight_decay=0.05, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, learning_rate, steps, pct_start=0.08)
+
+    def step(loss: Tensor) -> None:
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        schedule.step()
+
+    return step

@@ -1,0 +1,126 @@
+"""The openly licensed images behind the shipped weights. No test split is read."""
+
+import csv
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from skimage.feature import peak_local_max
+from skimage.measure import label, regionprops
+
+from allred.slides.slide import Box, Rgb
+from allred.stains import SlideColour
+from allred.training.default.fields import Source
+from allred.training.examples import UNGRADED, UNKNOWN_TYPE, Example
+
+BREAST = Source(0.46, restained_share=1, is_eosin=True, tumor_weights=(1, 1.5))
+MASKED_BREAST = Source(0.06, restained_share=1, is_eosin=True)
+ENDOMETRIUM = Source(0.32, restained_share=0.3, has_nuclear_dab=True, tumor_weights=(0.4, 1))
+LYMPH_NODE = Source(0.07, restained_share=0.3, tumor_weights=(0.4, 0))
+KERATIN = Source(0.04, restained_share=0, tumor_weights=(0.4, 0))
+INK = Source(0.05, restained_share=0, tumor_weights=(0, 0), is_artefact=True)
+
+LYMPH_NODE_TRAINING_ROWS_PX = 6000
+_LYMPH_NODE_WHITE = SlideColour((243, 243, 243))
+_SQUARE_PX = 256
+_SQUARES_OF_A_KIND = 120
+
+
+def open_examples(data: Path) -> Iterator[tuple[Example, Source]]:
+    yield from ((example, BREAST) for example in point_set(data / "brca-m2c"))
+    yield from ((example, ENDOMETRIUM) for example in point_set(data / "endonuke"))
+    yield from ((example, MASKED_BREAST) for example in _mask_set(data / "tnbc"))
+    for rgb, source in lymph_node_squares(data / "slides" / "lymph-node-keratin.tif"):
+        yield lymph_node_example(rgb), source
+
+
+def point_set(folder: Path, split: str = "train") -> Iterator[Example]:
+    """A set whose images are at the network's pixel size."""
+    points = defaultdict(list)
+    for row in csv.DictReader((folder / "points.csv").read_text().splitlines()):
+        points[row["image"]].append(
+            (float(row["x"]), float(row["y"]), row["cell_type"] in ("tumor", "epithelium"))
+        )
+    for row in csv.DictReader((folder / "images.csv").read_text().splitlines()):
+        if row["split"] == split:
+            x_px, y_px, tumor = np.reshape(points[row["image"]], (-1, 3)).T
+            yield _example(row["image"], _read(folder / row["image"]), x_px + 0.5, y_px + 0.5, tumor)
+
+
+def lymph_node_squares(path: Path) -> Iterator[tuple[Rgb, Source]]:
+    """The inkiest squares, the brownest, and a spread of the rest."""
+    from allred.slides.files import open_slide
+
+    with open_slide(path) as slide:
+        squares = [
+            slide.read(Box(left, top, left + _SQUARE_PX, top + _SQUARE_PX), 1)
+            for top in range(0, LYMPH_NODE_TRAINING_ROWS_PX - _SQUARE_PX, _SQUARE_PX)
+            for left in range(0, slide.width_px - _SQUARE_PX, _SQUARE_PX)
+        ]
+    blue, brown, black = np.array([[m.mean() for m in _colour_masks(rgb[::2, ::2])] for rgb in squares]).T
+    inkiest = np.argsort(-(black + brown) * (blue < 0.01))[: _SQUARES_OF_A_KIND // 2]
+    brownest = np.argsort(-brown * (blue >= 0.01))[: _SQUARES_OF_A_KIND // 2]
+    rest = np.random.default_rng(0).choice(
+        len(squares), _SQUARES_OF_A_KIND, False, blue**0.5 / np.sum(blue**0.5)
+    )
+    for chosen, source in (inkiest, INK), (brownest, KERATIN), (rest, LYMPH_NODE):
+        yield from ((squares[index], source) for index in chosen)
+
+
+def lymph_node_example(rgb: Rgb) -> Example:
+    """Model-labelled by colour alone: blue blobs are nuclei but not tumour, and nothing else is a nucleus."""
+    blue, brown, _ = _colour_masks(rgb)
+    haematoxylin = _LYMPH_NODE_WHITE.unmix(_LYMPH_NODE_WHITE.optical_density(rgb))[0]
+    blobs = cv2.GaussianBlur(haematoxylin, (0, 0), 2.6) - cv2.GaussianBlur(haematoxylin, (0, 0), 6)
+    rows, columns = peak_local_max(blobs * blue, min_distance=4, threshold_abs=0.03, exclude_border=False).T
+    in_metastasis = cv2.blur(brown.astype(np.float32), (31, 31)) > 0.3
+    tumor = np.where(in_metastasis[rows, columns], UNKNOWN_TYPE, 0)
+    # The blobs are too rough to teach detection, so blue counts as not annotated.
+    pale_in_metastasis = in_metastasis & ~brown
+    unsure = cv2.dilate((blue | pale_in_metastasis).astype(np.uint8), np.ones((5, 5), np.uint8)) > 0
+    return _example("lymph node", rgb, columns + 0.5, rows + 0.5, tumor, ~unsure | brown, _LYMPH_NODE_WHITE)
+
+
+def _colour_masks(rgb: Rgb) -> tuple[NDArray[np.bool_], NDArray[np.bool_], NDArray[np.bool_]]:
+    density = cv2.GaussianBlur(_LYMPH_NODE_WHITE.optical_density(rgb), (0, 0), 1)
+    blueness = density[..., 0] - density[..., 2]
+    return blueness > 0.035, blueness < -0.1, (abs(blueness) < 0.1) & (density[..., 2] > 0.4)
+
+
+def _mask_set(folder: Path) -> Iterator[Example]:
+    """Images at twice the network's resolution, each with a mask of its nuclei."""
+    for mask_file in sorted(folder.glob("*_mask.png")):
+        rgb = _read(folder / mask_file.name.replace("_mask.png", ".jpg"))
+        nuclei = regionprops(label(_read(mask_file)[..., 0] > 0, connectivity=1))
+        rows, columns = (np.array([nucleus.centroid for nucleus in nuclei if nucleus.area > 40]).T + 0.5) / 2
+        halved = np.asarray(cv2.resize(rgb, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), np.uint8)
+        yield _example(mask_file.name, halved, columns, rows, np.full(len(rows), UNKNOWN_TYPE))
+
+
+def _read(path: Path) -> Rgb:
+    return np.asarray(cv2.imread(str(path), cv2.IMREAD_COLOR_RGB), np.uint8)
+
+
+def _example(
+    image: str,
+    rgb: Rgb,
+    x_px: NDArray[np.float64],
+    y_px: NDArray[np.float64],
+    tumor: ArrayLike,
+    annotated: NDArray[np.bool_] | None = None,
+    colour: SlideColour | None = None,
+) -> Example:
+    white = int(np.clip(np.percentile(rgb.max(axis=2), 98), 225, 245))
+    return Example(
+        image=image,
+        rgb=rgb,
+        colour=colour or SlideColour((white, white, white)),
+        annotated=np.ones(rgb.shape[:2], bool) if annotated is None else annotated,
+        x_px=x_px,
+        y_px=y_px,
+        grade=np.full(len(x_px), UNGRADED, np.int8),
+        tumor=np.asarray(tumor, np.int8),
+    )
