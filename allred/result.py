@@ -75,9 +75,10 @@ class Correction(Struct, frozen=True, kw_only=True):
     """How a person's edits changed an automatic result."""
 
     automatic: Reading
-    relabelled: int
-    added: int
-    deleted: int
+    relabelled: int | None
+    """All three counts are None when the automatic cell table was not at hand."""
+    added: int | None
+    deleted: int | None
     shown_percent: float = 100.0
     """The share of tumour nuclei that the person could see."""
 

@@ -65,7 +65,9 @@ def parse_point_geojson(text: str, name: str, frame: Frame) -> Points:
     try:
         root = msgspec.json.decode(text, type=_Node | list[_Node])
         nodes = root if isinstance(root, list) else [root]
-        features = [f for node in nodes for f in (node.features if node.type == "FeatureCollection" else [node])]
+        features = [
+            f for node in nodes for f in (node.features if node.type == "FeatureCollection" else [node])
+        ]
         for feature in features:
             if centres := _centres(feature):
                 positions += centres
@@ -92,7 +94,9 @@ def _centres(feature: _Node) -> list[_Position]:
         return []
     parts = [_read_rings(shape.coordinates)] if shape.type == "Polygon" else _read_polygons(shape.coordinates)
     outlines = [shapely.polygons(_array(rings[0])) for rings in parts if rings and len(rings[0]) > 3]
-    return [_Position(*shapely.get_coordinates(shapely.multipolygons(outlines).centroid)[0])] if outlines else []
+    return (
+        [_Position(*shapely.get_coordinates(shapely.multipolygons(outlines).centroid)[0])] if outlines else []
+    )
 
 
 def _class_name(properties: _Properties) -> str:

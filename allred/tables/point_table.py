@@ -1,11 +1,14 @@
 """Points in a table: our cells.csv, a labelled set's points.csv, or QuPath's points and measurements."""
 
+import re
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from allred.errors import PixelSizeError
+from allred.report.text import plain_text
 from allred.tables.labels import ADVICE, UNKNOWN, Label, parse_label
 from allred.tables.point_set import Frame, Points
 from allred.tables.table import Table, key_of, parse_table
@@ -15,9 +18,7 @@ _AXIS_IN_UM = ("{} μm", "{} um", "centroid {} μm", "centroid {} um", "centroid
 _GRADE_COLUMNS = ("grade", "intensity")
 _CLASS_COLUMNS = ("stain", "class", "classification", "label", "term", "cell type")
 _YES_NO_COLUMNS = {"tumor": ("tumor", "tumour", "is tumor"), "positive": ("positive", "is positive")}
-_YES_NO = {word: 1 for word in ("1", "1 0", "1 00", "true", "yes", "y")} | {
-    word: 0 for word in ("0", "0 0", "0 00", "false", "no", "n")
-}
+_YES_NO = dict.fromkeys(("1", "true", "yes", "y"), 1) | dict.fromkeys(("0", "false", "no", "n"), 0)
 
 
 def parse_point_table(text: str, name: str, frame_of: Callable[[str], Frame]) -> dict[str, Points]:
@@ -27,9 +28,10 @@ def parse_point_table(text: str, name: str, frame_of: Callable[[str], Frame]) ->
     dab_column, region_column = table.find("dab od"), table.find("region")
     grade, positive, tumor = _labels(table).T
     dab_od = np.nan if dab_column is None else table.numbers(dab_column, required=False)
-    region = "" if region_column is None else np.array(*_names(table, region_column)[:1], object)[
-        table.codes(region_column)[1]
-    ]
+    region: ArrayLike = ""
+    if region_column is not None:
+        names, codes = _names(table, region_column)
+        region = np.array(names, object)[codes]
     points = Points.of(x, y, grade, positive, tumor, dab_od, region)
 
     keys = set(map(key_of, table.header))
@@ -66,7 +68,8 @@ def _axis(table: Table, axis: str) -> tuple[int, bool]:
 
 
 def _names(table: Table, column: int) -> tuple[list[str], NDArray[np.int32]]:
-    return table.codes(column)
+    names, codes = table.codes(column)
+    return [plain_text(name) for name in names], codes
 
 
 def _labels(table: Table) -> NDArray[np.int8]:
@@ -89,9 +92,13 @@ def _labels(table: Table) -> NDArray[np.int8]:
     for key in _CLASS_COLUMNS:
         add(table.find(key), parse_label, f"is not a known class. {ADVICE}")
     for field, keys in _YES_NO_COLUMNS.items():
-        said = {word: Label(**{field: value}) for word, value in _YES_NO.items()}
-        add(table.find(*keys), lambda v, said=said: said.get(key_of(v)), "is neither 1 nor 0. Use one of them.")  # type: ignore[misc]
+        add(table.find(*keys), partial(_yes_or_no, field), "is neither 1 nor 0. Use one of them.")
     return labels
+
+
+def _yes_or_no(field: str, cell: str) -> Label | None:
+    said = _YES_NO.get(re.sub(r"[.,]0+$", "", cell.casefold()))
+    return None if said is None else Label(**{field: said})
 
 
 def _split_by_image(table: Table, points: Points) -> dict[str, Points]:

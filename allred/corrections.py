@@ -1,0 +1,202 @@
+"""A person's edited dots, merged into an automatic result and scored again. No network runs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import structs
+from numpy.typing import NDArray
+
+from allred import assessment
+from allred.cells import NO_REGION, Cells
+from allred.display import percent_text
+from allred.errors import AllredError
+from allred.evaluation.matching import Rows, match_points
+from allred.regions import Membership, Role
+from allred.result import Correction, Flag, Reading, RegionReading, Result, Run, Summary
+from allred.scoring import Control, Grade
+from allred.tables.labels import ADVICE, UNKNOWN
+from allred.tables.point_set import Frame, Points
+
+# Viewers round positions. A dot that moved further counts as one deleted and one added.
+_SAME_DOT_UM = 1.0
+_SAME_NUCLEUS_UM = 3.0
+_USUAL_PIXEL_UM = (0.5, 0.5)
+MAX_NAMED_REGIONS = 10_000
+
+
+class _Merged(NamedTuple):
+    cells: Cells
+    relabelled: int
+    added: int
+    deleted: int
+
+
+def correct(
+    automatic: Result,
+    edited: Points,
+    shown: NDArray[np.bool_] | None = None,
+    drawn_over: Points | None = None,
+) -> Result:
+    """Replace the nuclei that a person saw with the dots that they left, and keep the rest.
+
+    `shown` marks the rows of `automatic.cells` that were uploaded as dots; None means all. A shown
+    nucleus with no edited dot was deleted. A new dot on a nucleus that was not shown relabels it.
+    `drawn_over` are dots from a layer above ours: each relabels the nucleus under it, or adds one.
+    """
+    cells = automatic.cells
+    shown = np.ones(len(cells), bool) if shown is None else np.asarray(shown, bool)
+    merged = _merge(cells, edited, shown, drawn_over, automatic.run)
+    seen, tumor_count = int((shown & cells.tumor).sum()), int(cells.tumor.sum())
+    correction = Correction(
+        automatic=_automatic_reading(automatic),
+        relabelled=merged.relabelled,
+        added=merged.added,
+        deleted=merged.deleted,
+        shown_percent=100 * seen / tumor_count if tumor_count else 100.0,
+    )
+    flags = list(_review_flags(correction, int(shown.sum())))
+    result = _reassess(merged.cells, automatic, flags)
+    return structs.replace(result, correction=correction, overview=automatic.overview)
+
+
+def score_points(points: Points, run: Run, earlier: Summary | None = None) -> Result:
+    """Score a whole table whose automatic cells are not at hand, so that changes cannot be counted."""
+    _refuse_ungraded(points[(points.grade == UNKNOWN) & (points.tumor != 0)])
+    flags = []
+    if len(points) and (points.tumor == UNKNOWN).all():
+        if earlier and earlier.counts != earlier.counts_all_nuclei:
+            raise AllredError(
+                "The table no longer says which nuclei are tumour, so stroma would be counted. "
+                "Restore its column tumor."
+            )
+        flags.append(Flag("all_taken_as_tumor", "The table gives no cell types, so all count as tumour."))
+    cells = _as_cells(points)
+    if earlier and earlier.outlines():
+        result = _reassess(cells, structs.replace(earlier, run=run), flags)
+    else:
+        result = _assess_by_name(cells, points.region, run, [*_image_flags(earlier), *flags])
+    if earlier is None:
+        return result
+    correction = Correction(automatic=_automatic_reading(earlier), relabelled=None, added=None, deleted=None)
+    return structs.replace(result, correction=correction)
+
+
+def _merge(cells: Cells, edited: Points, shown: NDArray[np.bool_], over: Points | None, run: Run) -> _Merged:
+    dots = Points.concatenate(edited, over) if over else edited
+    scale_um = Frame.of(run).xy_um or _USUAL_PIXEL_UM
+    cells_um, dots_um = np.column_stack([cells.x_px, cells.y_px]) * scale_um, dots.xy_px * scale_um
+    row_of = np.full(len(dots), UNKNOWN)
+
+    def pair(are_dots: NDArray[np.bool_], are_cells: NDArray[np.bool_], radius_um: float) -> Rows:
+        free, rows = np.flatnonzero(are_dots & (row_of == UNKNOWN)), np.flatnonzero(are_cells)
+        of_free, of_rows = match_points(dots_um[free], cells_um[rows], radius_um)
+        row_of[free[of_free]] = rows[of_rows]
+        return free[of_free]
+
+    is_edited = np.arange(len(dots)) < len(edited)
+    in_place = pair(is_edited, shown, _SAME_DOT_UM)
+    pair(is_edited, ~shown, _SAME_NUCLEUS_UM)
+    pair(~is_edited, np.ones(len(cells), bool), _SAME_NUCLEUS_UM)
+
+    # A grade alone means a tumour nucleus, unless the file speaks of cell types nowhere.
+    is_tumor = dots.tumor != 0
+    if (edited.tumor == UNKNOWN).all():
+        is_tumor[in_place] = cells.tumor[row_of[in_place]]
+    is_new = row_of == UNKNOWN
+    old_grade = np.full(len(dots), UNKNOWN, np.int8)
+    old_grade[~is_new] = cells.grade[row_of[~is_new]]
+    # "Positive" confirms a positive grade, and a type alone leaves the grade as it was.
+    keeps_grade = np.where(dots.positive == 1, old_grade > Grade.N, dots.tumor != UNKNOWN)
+    dots = replace(dots, grade=np.where((dots.grade == UNKNOWN) & keeps_grade, old_grade, dots.grade))
+    _refuse_ungraded(dots[(dots.grade == UNKNOWN) & (dots.tumor != 0)])
+    marked = replace(_as_cells(dots), tumor=is_tumor)
+
+    grade, tumor, is_kept = cells.grade.copy(), cells.tumor.copy(), ~shown
+    for layer in is_edited, ~is_edited:
+        own = layer & ~is_new
+        grade[row_of[own]], tumor[row_of[own]] = marked.grade[own], marked.tumor[own]
+        is_kept[row_of[own]] = True
+    is_relabelled = (grade != cells.grade) | (tumor != cells.tumor)
+    table = Cells.concatenate(replace(cells, grade=grade, tumor=tumor)[is_kept], marked[is_new])
+    return _Merged(table, int(is_relabelled.sum()), int(is_new.sum()), int((~is_kept).sum()))
+
+
+def _as_cells(points: Points) -> Cells:
+    # Only nuclei that are not tumour get here without a grade, and they need none for the score.
+    grade = np.where(points.grade == UNKNOWN, np.where(points.positive == 1, Grade.W, Grade.N), points.grade)
+    return Cells.of(points.x_px, points.y_px, grade, points.tumor != 0, points.dab_od)
+
+
+def _refuse_ungraded(ungraded: Points) -> None:
+    if len(ungraded):
+        raise AllredError(
+            f"A score needs a grade for every tumour nucleus, but there is none for {_places(ungraded)}. "
+            + ADVICE.replace(", or just positive", "")
+        )
+
+
+def _places(dots: Points | Cells) -> str:
+    first = f"x {dots.x_px[0]:.0f}, y {dots.y_px[0]:.0f} px from the top left"
+    return f"1 dot, at {first}" if len(dots) == 1 else f"{len(dots)} dots, the first at {first}"
+
+
+def _reassess(cells: Cells, earlier: Summary, flags: Sequence[Flag]) -> Result:
+    regions = earlier.outlines()
+    members = Membership(regions, cells.x_px, cells.y_px)
+    is_outside = ~(members.scored | members.in_control)
+    if earlier.run.width_px and earlier.run.height_px:
+        is_outside |= (cells.x_px < 0) | (cells.x_px > earlier.run.width_px)
+        is_outside |= (cells.y_px < 0) | (cells.y_px > earlier.run.height_px)
+    if is_outside.any():
+        message = (
+            f"Not counted, for lying outside the scored area: {_places(cells[is_outside])}. "
+            "To count that tissue, outline it and score the image again."
+        )
+        flags = [*flags, Flag("dots_outside", message)]
+    return assessment.assess(cells[~is_outside], regions, earlier.run, [*_image_flags(earlier), *flags])
+
+
+def _assess_by_name(cells: Cells, names: NDArray[np.object_], run: Run, flags: Sequence[Flag]) -> Result:
+    index_of = {name: index for index, name in enumerate(filter(None, dict.fromkeys(names)))}
+    if len(index_of) > MAX_NAMED_REGIONS:
+        raise AllredError(f"The column region holds over {MAX_NAMED_REGIONS} names. Check or delete it.")
+    cells = replace(cells, region=np.array([index_of.get(name, NO_REGION) for name in names], np.int32))
+    order = np.argsort(cells.region, kind="stable")
+    starts = np.searchsorted(cells.region[order], np.arange(len(index_of) + 1))
+    declined = [flag for flag in flags if flag.declines]
+
+    def read_region(name: str, index: int) -> RegionReading:
+        inside = cells[order[starts[index] : starts[index + 1]]]
+        reading = assessment.read(inside, Control.NOT_MARKED, run, declined)
+        return RegionReading(**structs.asdict(reading), name=name, role=Role.INCLUDE, outline_wkt=None)
+
+    regions = tuple(read_region(name, index) for name, index in index_of.items())
+    pooled = assessment.read(cells, Control.NOT_MARKED, run, flags)
+    return Result(**structs.asdict(pooled), regions=regions, run=run, cells=cells)
+
+
+def _image_flags(earlier: Summary | None) -> list[Flag]:
+    return [flag for flag in earlier.flags if flag.from_image] if earlier else []
+
+
+def _automatic_reading(earlier: Summary) -> Reading:
+    if earlier.correction:
+        return earlier.correction.automatic
+    return Reading(**{name: getattr(earlier, name) for name in Reading.__struct_fields__})
+
+
+def _review_flags(correction: Correction, shown_count: int) -> Iterator[Flag]:
+    if correction.shown_percent < 100:
+        yield Flag(
+            "partly_reviewed",
+            f"Only {percent_text(correction.shown_percent)}% of the tumour nuclei were shown for review. "
+            "The others keep their automatic grades.",
+        )
+    if 2 * (correction.deleted or 0) > shown_count:
+        yield Flag(
+            "most_deleted",
+            f"{correction.deleted} of the {shown_count} dots under review are gone. "
+            "Check that the edited dots are complete, and belong to this image.",
+        )

@@ -1,0 +1,124 @@
+"""A cohort's table: a row for each case, and a column of Allred scores for each rater."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from allred.errors import AllredError
+from allred.report.text import plain_text
+from allred.tables.source import read_text, source_name
+from allred.tables.table import MISSING, Table, key_of, parse_table
+
+MAX_CASES = 100_000
+
+_NO_SCORE = (*MISSING, "indeterminate", "missing", "failed", "error", "nd", "not scored", "uninterpretable")
+_SCORE = re.compile(r"(?:(?P<sum>[0-5] ?\+ ?[0-3]) ?= ?)?(?P<total>[02-8])(?:[.,]0+| ?/ ?8)?")
+_LOOKS_LIKE_SCORE = re.compile(r"\d([.,]0+)?|\d ?[+/].*\d")
+_NAMES_A_CASE = re.compile(r"((image|slide|case|patient|sample|file|specimen) ?)?(id|name|number|no|nr)?")
+# Small whole numbers that are no Allred total: its parts, summary.csv's other columns, clinical data.
+_NAMES_SOMETHING_ELSE = re.compile(
+    r"\b(ps|is|proportion|intensity|percent|percentage|h ?score|count|counts|nuclei|cells|regions|flags"
+    r"|status|version|seconds|mm2|um|μm|grade|stage|age|batch)\b|^(n|w|m|s|negative|weak|moderate|strong)$"
+)
+
+
+@dataclass(frozen=True)
+class ScoreTable:
+    cases: list[str]
+    scores: dict[str, list[int | None]]
+    """By rater; None where a score is missing or indeterminate."""
+    unused_columns: list[str]
+
+
+def parse_score(text: str) -> int | None:
+    """An Allred total written as `7`, `7.0`, `7/8` or `5+2=7`; None if it is missing or indeterminate."""
+    text = text.strip()
+    if text.casefold() in _NO_SCORE:
+        return None
+    found = _SCORE.fullmatch(text)
+    if not found or (found["sum"] and sum(map(int, found["sum"].split("+"))) != int(found["total"])):
+        raise AllredError(f"{text!r} is not an Allred score. Use 0, or 2 to 8, or leave it empty.")
+    return int(found["total"])
+
+
+def read_scores(source: Path | bytes, raters: Sequence[str] = ()) -> ScoreTable:
+    """Without `raters`, every column that holds scores and is not named as something else is a rater."""
+    name = source_name(source)
+    table = parse_table(read_text(source, name), name, _heads_scores, "two columns of Allred scores below it")
+    if len(table) > MAX_CASES:
+        raise AllredError(f"{name} has more than {MAX_CASES:,} cases. Give a table with one row a case.")
+    case_column = _case_column(table)
+    others = [column for column in range(len(table.header)) if column != case_column]
+    columns = [_named(table, rater) for rater in raters] or [c for c in others if _is_rater(table, c)]
+    names = [table.header[column] for column in columns]
+    if len(set(names)) < len(names):
+        raise AllredError(f"{name} has two raters of one name among {', '.join(names)}. Rename one.")
+    if len(names) < 2:
+        raise AllredError(
+            f"{name} has scores only in {names or 'no column'}, and agreement needs two raters. "
+            "Add a column of Allred scores, or name the columns with --rater."
+        )
+    numbered = [f"row {row}" for row in table.row_numbers]
+    return ScoreTable(
+        cases=numbered if case_column is None else list(map(plain_text, table.text(case_column))),
+        scores={table.header[column]: _scores(table, column) for column in columns},
+        unused_columns=[table.header[c] for c in others if c not in columns and table.header[c]],
+    )
+
+
+def _heads_scores(cells: list[str], below: list[list[str]]) -> bool:
+    def heads_scores(column: int) -> bool:
+        values = [
+            row[column] for row in below if column < len(row) and row[column].casefold() not in _NO_SCORE
+        ]
+        # Below a title, the first value is the real header.
+        return bool(values and _LOOKS_LIKE_SCORE.fullmatch(values[0]))
+
+    named = [column for column, cell in enumerate(cells) if cell and not _LOOKS_LIKE_SCORE.fullmatch(cell)]
+    return len(named) > 1 and any(map(heads_scores, named))
+
+
+def _case_column(table: Table) -> int | None:
+    for column, name in enumerate(table.header):
+        if key_of(name) and _NAMES_A_CASE.fullmatch(key_of(name)):
+            return column
+    first = table.cells.to_series(0)
+    is_numbering = first.to_list() in ([str(n + start) for n in range(len(table))] for start in (0, 1))
+    return 0 if is_numbering or not _holds_scores(table, 0) else None
+
+
+def _holds_scores(table: Table, column: int) -> bool:
+    """Judged by the majority, so that a rater with a typing error is reported and not passed over."""
+    values = table.cells.to_series(column)
+    given = values.filter(~values.str.to_lowercase().is_in(_NO_SCORE))
+    return 2 * given.str.contains(f"^({_LOOKS_LIKE_SCORE.pattern})$").sum() > len(given)
+
+
+def _is_rater(table: Table, column: int) -> bool:
+    key = key_of(table.header[column])
+    return bool(key) and not _NAMES_SOMETHING_ELSE.search(key) and _holds_scores(table, column)
+
+
+def _named(table: Table, rater: str) -> int:
+    if (column := table.find(key_of(rater))) is None:
+        raise AllredError(f"{table.name} has no column {rater!r}. Choose from: {', '.join(table.header)}.")
+    return column
+
+
+def _scores(table: Table, column: int) -> list[int | None]:
+    values, codes = table.codes(column)
+    scores = []
+    for code, value in enumerate(values):
+        try:
+            scores.append(parse_score(value))
+        except AllredError:
+            table.refuse(
+                codes == code,
+                column,
+                "is not an Allred score. Use 0, or 2 to 8, or leave it empty. "
+                "If the column is no rater, name those that are with --rater.",
+            )
+    return np.array(scores, object)[codes].tolist()
