@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from allred.cli.train import train
 from allred.errors import AllredError
 
 app = typer.Typer(
@@ -13,6 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they would print local variables, keys among them
     rich_markup_mode=None,
 )
+app.command()(train)
 
 
 def main() -> None:

@@ -48,7 +48,7 @@ def _check_free(out: Path, overwrite: bool) -> None:
     ModelFolder.open(out)
     if not overwrite:
         raise AllredError(
-            f"{out} already holds a model, and results may refer to it. Name a new folder, or add --overwrite."
+            f"{out} holds a model, and results may refer to it. Name a new folder, or add --overwrite."
         )
 
 

@@ -1,7 +1,7 @@
 """Cuts labelled slides into the fields that trainers learn from, in bounded memory."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
@@ -12,8 +12,9 @@ from allred.slides.pixel_size import checked_pixel_size
 from allred.slides.scaled import ScaledSlide
 from allred.slides.slide import Box, PixelSize, Slide
 from allred.slides.survey import Survey
+from allred.tables.point_set import Points
 from allred.training.examples import Example
-from allred.training.labelled import Dots, LabelledSlide
+from allred.training.labelled import LabelledSlide
 
 FIELD_PX = 1024
 CONTEXT_PX = 48
@@ -26,7 +27,7 @@ BUDGET_PX = 250_000_000
 class _Field:
     core: Box
     window: Box
-    dots: Dots
+    dots: Points
     """In the pixels of the scaled slide."""
 
     @property
@@ -76,7 +77,7 @@ def _fields(view: ScaledSlide, labelled: LabelledSlide) -> Iterator[_Field]:
     # A dot may lie on the very edge of the image.
     x_px = np.clip(dots.x_px / view.step_x_px, 0, view.bounds.right - 0.5)
     y_px = np.clip(dots.y_px / view.step_y_px, 0, view.bounds.bottom - 0.5)
-    dots = Dots(x_px, y_px, dots.grade, dots.tumor)
+    dots = replace(dots, x_px=x_px, y_px=y_px)
     origin = np.floor(area.bounds[:2]).astype(int)
     squares = ((np.column_stack([x_px, y_px]) - origin) // FIELD_PX).astype(int).clip(0)
     order = np.lexsort(squares.T)

@@ -7,40 +7,14 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
 from allred.errors import AllredError
 from allred.regions import Membership, Region, Role, has_role
 from allred.scoring import Grade
 from allred.slides.pixel_size import checked_pixel_size
 from allred.slides.slide import Slide
-from allred.training.examples import UNGRADED, UNKNOWN_TYPE
-
-
-@dataclass(frozen=True, eq=False)
-class Dots:
-    """Marked nuclei, in full-resolution pixels from the top left."""
-
-    x_px: NDArray[np.float64]
-    y_px: NDArray[np.float64]
-    grade: NDArray[np.int8]
-    """Values of `Grade`, or `UNGRADED`."""
-    tumor: NDArray[np.int8]
-    """1, 0 or `UNKNOWN_TYPE`."""
-
-    @classmethod
-    def of(
-        cls, x_px: ArrayLike, y_px: ArrayLike, grade: ArrayLike = UNGRADED, tumor: ArrayLike = UNKNOWN_TYPE
-    ) -> Self:
-        """Build a table from sequences; a single value fills its column."""
-        x_px, y_px = np.asarray(x_px, np.float64), np.asarray(y_px, np.float64)
-        return cls(x_px, y_px, *(np.broadcast_to(c, x_px.shape).astype(np.int8) for c in (grade, tumor)))
-
-    def __len__(self) -> int:
-        return len(self.x_px)
-
-    def __getitem__(self, rows: NDArray[np.bool_] | NDArray[np.integer]) -> Self:
-        return type(self)(self.x_px[rows], self.y_px[rows], self.grade[rows], self.tumor[rows])
+from allred.tables.point_set import Points
+from allred.training.examples import UNGRADED
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +23,8 @@ class LabelledSlide:
     """Slides of one name stay on one side of the validation split."""
     slide: Slide | Path
     """A file is opened only while it is read, so a set may hold thousands."""
-    dots: Dots
+    dots: Points
+    """Build them with `Points.of`, or `Points.from_cells`. A dot may lack its grade or its type."""
     regions: Sequence[Region] = ()
     """Where every nucleus is marked; with no region to include, the whole image."""
     pixel_size_um: float | None = None

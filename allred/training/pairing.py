@@ -10,10 +10,12 @@ from allred.cells import Cells
 from allred.errors import AllredError
 from allred.evaluation.matching import match_points
 from allred.pipeline import analyze
+from allred.scoring import Grade
 from allred.settings import Settings
 from allred.slides.pixel_size import checked_pixel_size
+from allred.tables.point_set import Points
 from allred.training.examples import UNGRADED
-from allred.training.labelled import Dots, LabelledSlide
+from allred.training.labelled import LabelledSlide
 
 RADIUS_UM = 3.0
 
@@ -46,7 +48,7 @@ class Pairing:
         return cls(labelled, cells, *rows, refusal)
 
     @property
-    def paired_dots(self) -> Dots:
+    def paired_dots(self) -> Points:
         return self.labelled.dots[self.dot_rows]
 
     @property
@@ -59,5 +61,6 @@ class Pairing:
         measured = np.full(len(dots), UNGRADED, np.int8)
         if self.refusal is None:
             measured[self.dot_rows] = self.paired_cells.grade
+        measured[(dots.positive == 1) & (measured == Grade.N)] = UNGRADED  # the person's call stands
         grade = np.where(dots.grade == UNGRADED, measured, dots.grade)
         return replace(self.labelled, dots=replace(dots, grade=grade))

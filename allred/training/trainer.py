@@ -1,7 +1,6 @@
 """Labelled slides in, a validated model folder out: `train` is the entry point."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,6 +19,7 @@ from allred.training.destination import staged_folder
 from allred.training.examples import UNGRADED, Fitted
 from allred.training.fields import cut_examples
 from allred.training.labelled import LabelledSlide
+from allred.training.options import TrainingOptions
 from allred.training.pairing import Pairing
 from allred.training.record import RECORD, TrainingRecord
 from allred.training.split import grade_counts, require_each_grade, split_by_image
@@ -30,45 +30,6 @@ Progress = Callable[[str], None]
 
 # A detector learns that whatever is unmarked is background. Marking tumour alone stays above this.
 _MIN_MARKED_SHARE = 0.2
-
-
-@dataclass(frozen=True, kw_only=True)
-class TrainingOptions:
-    method: MethodName = MethodName.DEFAULT
-    start: Path | None = None
-    """The model folder to start from and to compare with; None takes the weights in the package."""
-    fine_tune: bool = False
-    """Default method: train its network too, before the limits are fitted."""
-    from_scratch: bool = False
-    """A paper's method: ignore the starting model's weights."""
-    grades_from_dab: bool = False
-    """Give ungraded dots the default method's grade."""
-    overwrite: bool = False
-    seed: int = 0
-    workers: int | None = None
-
-    def __post_init__(self) -> None:
-        settings = Settings(method=self.method, model=self.start, workers=self.workers)
-        object.__setattr__(self, "method", settings.method)
-        object.__setattr__(self, "start", settings.model)
-        is_default = self.method is MethodName.DEFAULT
-        if self.fine_tune and not is_default:
-            raise AllredError(
-                f"Fine-tuning is for the default method; {self.method} is always trained whole."
-            )
-        if self.from_scratch and is_default:
-            raise AllredError("Training from scratch is for the papers' methods. Fine-tune the default one.")
-        if self.grades_from_dab and is_default and not self.fine_tune:
-            raise AllredError(
-                "Limits fitted to the default method's own grades would be the same limits. "
-                "Calibration needs people's grades."
-            )
-        if self.seed < 0:
-            raise AllredError(f"The seed {self.seed} is negative. Use 0 or more.")
-
-    @property
-    def trains_network(self) -> bool:
-        return self.fine_tune or self.method is MethodName.FAUZI2022
 
 
 def train(
@@ -116,7 +77,9 @@ class _Training:
             seed=options.seed,
             training_images=sorted({labelled.name for labelled in training}),
             validation_images=sorted({labelled.name for labelled in validation}),
-            training_dots=Counts(*sum(grade_counts(labelled.dots.grade) for labelled in training).tolist()),
+            training_dots=Counts(
+                *grade_counts(np.concatenate([each.dots.grade for each in training])).tolist()
+            ),
             model_labelled_dots=_graded_count(slides) - _graded_count(marked),
             before=before,
             after=after,
@@ -188,6 +151,7 @@ class _Training:
             self._progress("Checking that the regions are fully marked")
             _require_full_marking(self._pair(start, slides))
         self._progress("Cutting fields")
+        start = None if options.from_scratch else start
         pixel_size_um = (
             load_method(options.method, start.path).pixel_size_um
             if start
@@ -200,7 +164,7 @@ class _Training:
             self._notes.append(f"To bound memory, a sample of fields was used: {len(grades)} of {dots} dots.")
         self._progress(f"Fitting on {len(grades)} dots")
         fit = import_module(f"allred.training.{options.method}").fit
-        return fit(examples, None if options.from_scratch else start, options.seed)
+        return fit(examples, start, options.seed)
 
     def _write(self, fitted: Fitted) -> ModelFolder:
         model = ModelFolder.write(self._folder, self._options.method, fitted.parameters, fitted.files)

@@ -1,0 +1,145 @@
+"""Reads the folders that `allred train` is given."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from allred.errors import AllredError, PixelSizeError
+from allred.region_files import read_regions
+from allred.slides.files import open_slide
+from allred.slides.pixel_size import checked_pixel_size
+from allred.tables.points import Frame, Points, read_points_by_image
+from allred.tables.source import read_text
+from allred.tables.table import Table, key_of, parse_table
+from allred.training.corrected import corrected_slide, result_folders
+from allred.training.labelled import LabelledSlide
+
+IMAGES_CSV = "images.csv"
+POINTS_CSV = "points.csv"
+REGIONS_FOLDER = "regions"
+
+_IMAGE_COLUMNS = ("image", "image name", "slide", "file", "filename")
+_IS_TEST = {"": False, "train": False, "training": False} | dict.fromkeys(
+    ("test", "testing", "val", "valid", "validation"), True
+)
+
+
+def read_sets(
+    folders: Sequence[Path], pixel_size_um: float | None = None, images: Path | None = None
+) -> list[LabelledSlide]:
+    """Labelled sets, and results whose cells.csv people have corrected.
+
+    `pixel_size_um` serves the images that images.csv gives none for. `images` is where scored images lie now.
+    """
+    slides: list[LabelledSlide] = []
+    for folder in map(Path, folders):
+        if (folder / IMAGES_CSV).is_file():
+            slides += _labelled_set(folder, pixel_size_um)
+        elif results := result_folders(folder):
+            slides += [corrected_slide(result, images) for result in results]
+        else:
+            raise AllredError(
+                f"{folder} is neither a labelled set (a folder with {IMAGES_CSV} and {POINTS_CSV}) nor a "
+                "folder of results from `allred score`. Check the path."
+            )
+    return _distinct(slides)
+
+
+def _labelled_set(folder: Path, pixel_size_um: float | None) -> Iterator[LabelledSlide]:
+    path = folder / IMAGES_CSV
+    table = parse_table(read_text(path, str(path)), str(path), _names_images, "the column image")
+    names = _image_names(table)
+    sizes_um = table.numbers(column, required=False) if (column := table.find("mpp")) is not None else None
+    is_test = _test_rows(table)
+    region_files = _region_files(folder, names)
+
+    frames, slides = {}, []
+    for row, name in enumerate(names):
+        size_um = pixel_size_um if sizes_um is None or np.isnan(sizes_um[row]) else float(sizes_um[row])
+        with open_slide(folder / name) as slide:
+            try:
+                size = checked_pixel_size(slide, size_um)
+            except PixelSizeError as error:
+                raise AllredError(
+                    f"{error.problem} Give the true size in the mpp column of {path}."
+                ) from error
+            frames[name] = Frame(size.x_um, size.y_um, slide.bounds_origin_px)
+            regions = read_regions(region_files[name], slide) if name in region_files else []
+        label = f"{folder.resolve().name}/{name}"
+        slides.append(LabelledSlide(label, folder / name, Points.of([], []), regions, size_um, is_test[row]))
+
+    dots = _dots_by_image(folder, frames)
+    return (replace(each, dots=dots.get(name, each.dots)) for name, each in zip(names, slides, strict=True))
+
+
+def _names_images(cells: list[str], _below: list[list[str]]) -> bool:
+    return any(key_of(cell) in _IMAGE_COLUMNS for cell in cells)
+
+
+def _image_names(table: Table) -> list[str]:
+    column = table.find(*_IMAGE_COLUMNS)
+    assert column is not None
+    names = table.text(column)
+    if not len(names):
+        raise AllredError(f"{table.name} lists no image. Add a row for each.")
+    table.refuse(names == "", column, "names no image. Fill it in, or delete the row.")
+    table.refuse(~names.is_first_distinct(), column, "is listed twice. Keep one row.")
+    return names.to_list()
+
+
+def _test_rows(table: Table) -> list[bool]:
+    if (column := table.find("split")) is None:
+        return [False] * len(table)
+    splits = [key_of(value) for value in table.text(column)]
+    table.refuse(np.array([split not in _IS_TEST for split in splits]), column, "is neither train nor test.")
+    return [_IS_TEST[split] for split in splits]
+
+
+def _region_files(folder: Path, names: Sequence[str]) -> dict[str, Path]:
+    """A file that fits no image is refused: its image would be taken as marked from edge to edge."""
+    images_called: dict[str, set[str]] = {}
+    for name in names:
+        for called in Path(name).name, Path(name).stem:
+            images_called.setdefault(called.casefold(), set()).add(name)
+    files: dict[str, Path] = {}
+    for file in sorted((folder / REGIONS_FOLDER).glob("[!.]*")):
+        fitting = images_called.get(file.stem.casefold(), set())
+        if len(fitting) != 1 or fitting <= files.keys():
+            raise AllredError(
+                f"{file} is not the one region file of one image in {IMAGES_CSV}. Name it after its "
+                f"image, such as {Path(names[0]).name}.geojson, or remove it."
+            )
+        files[next(iter(fitting))] = file
+    return files
+
+
+def _dots_by_image(folder: Path, frames: dict[str, Frame]) -> dict[str, Points]:
+    path = folder / POINTS_CSV
+
+    def listed(image: str) -> str:
+        if image in frames:
+            return image
+        if not image and len(frames) == 1:
+            return next(iter(frames))
+        fault = f"names the image {image!r}, which is not in {IMAGES_CSV}" if image else "names no images"
+        raise AllredError(f"{path} {fault}. Give each dot's image, spelled as in {IMAGES_CSV}.")
+
+    by_image = read_points_by_image(path, frame_of=lambda image: frames[listed(image)])
+    return {listed(image): dots for image, dots in by_image.items()}
+
+
+def _distinct(slides: Sequence[LabelledSlide]) -> list[LabelledSlide]:
+    """One name for each image file, so that no image lands on both sides of the split."""
+    name_of: dict[Path, str] = {}
+    taken: set[str] = set()
+    named = []
+    for labelled in slides:
+        assert isinstance(labelled.slide, Path)
+        file = labelled.slide.resolve()
+        if file not in name_of:
+            name_of[file] = labelled.name if labelled.name not in taken else f"{labelled.name} ({len(taken)})"
+            taken.add(name_of[file])
+        named.append(replace(labelled, name=name_of[file]))
+    return named
