@@ -5,6 +5,7 @@ import sys
 import typer
 
 from allred.cli.train import train
+from allred.cli import demo, score
 from allred.errors import AllredError
 
 app = typer.Typer(
@@ -14,6 +15,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they would print local variables, keys among them
     rich_markup_mode=None,
 )
+app.command()(demo.demo)
+app.command()(score.score)
 app.command()(train)
 
 

@@ -1,0 +1,44 @@
+"""`allred demo`."""
+
+from pathlib import Path
+
+from allred.cli.options import OutOption
+
+
+def demo(out: OutOption = Path("demo")) -> None:
+    """Draw a synthetic ER slide, score it and write its report."""
+    import shapely
+    from msgspec.structs import replace
+
+    from allred import Region, analyze
+    from allred.assessment import assess
+    from allred.cli.readout import headline, progress_bar, say, summary_text
+    from allred.cohort.task import save
+    from allred.demo import draw_slide
+    from allred.display import counts_text
+    from allred.report.files import REPORT_HTML
+    from allred.result import Flag
+    from allred.slides.files import open_slide
+
+    out.mkdir(parents=True, exist_ok=True)
+    with progress_bar("Scoring") as show:
+        drawn = draw_slide(2400, 1700, percent_positive=75, grade_shares=(2, 4, 4), glass_um=40)
+        image = drawn.save(out / drawn.name)
+        outline = shapely.Point(1000, 850).buffer(660) | shapely.Point(1650, 780).buffer(560)
+        tumor = Region(outline.buffer(200).buffer(-200) - shapely.Point(1700, 700).buffer(150), "Tumour")
+        with open_slide(image) as slide:
+            result = analyze(slide, [tumor], progress=lambda done, total: show(done / total))
+            synthetic = Flag(
+                "synthetic", "The image is synthetic: it was drawn by a program.", from_image=True
+            )
+            result = replace(result, flags=(*result.flags, synthetic))
+            note = save(result, slide, image.absolute(), out)
+
+    truth = assess(drawn.truth, [tumor], result.run)
+    say(f"{image} (synthetic: it shows the software at work, not its accuracy)\n{summary_text(result)}\n")
+    for label, reading in ("Drawn", truth), ("Found", result):
+        others = reading.counts_all_nuclei.total - reading.counts.total
+        say(
+            f"{label}: {headline(reading)}; tumour nuclei {counts_text(reading.counts)}; {others} other nuclei"
+        )
+    say(f"\nReport: {out / REPORT_HTML}" + (f"\n{note}" if note else ""))

@@ -1,0 +1,77 @@
+"""A result and the progress towards it, for a person at a terminal."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from allred.display import counts_text, status_text
+from allred.regions import Role
+from allred.report import wording
+from allred.result import Reading, Summary
+
+_MAX_REGIONS = 20
+
+
+def say(text: str = "", *, is_error: bool = False) -> None:
+    """Print plainly. A file's name cannot bring the terminal's control codes with it."""
+    shown = "".join(c if c.isprintable() or c == "\n" else "?" for c in text)
+    print(shown, file=sys.stderr if is_error else sys.stdout, flush=True)
+
+
+def headline(reading: Reading) -> str:
+    status = status_text(reading.status)
+    if reading.allred is None:
+        return status
+    return f"{status}, {wording.percent(reading.percent_positive)}, Allred {wording.allred(reading)}"
+
+
+def summary_text(summary: Summary) -> str:
+    counts = summary.counts
+    rows = [(f"{summary.run.marker} status", status_text(summary.status))]
+    if summary.allred:
+        rows += [
+            (
+                "Positive",
+                f"{wording.percent(summary.percent_positive)} (95% interval {wording.interval(counts)})",
+            ),
+            ("Intensity", wording.intensity(summary)),
+            ("Allred score", wording.allred(summary)),
+            ("Allred 3 or more", wording.treatment_rule(summary)),
+            ("H-score", wording.h_score(summary)),
+            ("Over all nuclei", wording.percent(summary.percent_positive_all_nuclei)),
+        ]
+    rows += [
+        ("Tumour nuclei", f"{counts.total} ({counts_text(counts)})"),
+        ("Control", wording.CONTROL_TEXTS[summary.control]),
+        ("Method", summary.run.method),
+    ]
+    if summary.correction:
+        rows.append(("Before correction", headline(summary.correction.automatic)))
+    regions = [region for region in summary.regions if region.role is Role.INCLUDE]
+    if 1 < len(regions) <= _MAX_REGIONS:
+        rows += [("Region", f"{region.name}: {headline(region)}") for region in regions]
+    lines = [f"  {label:<18}{value}" for label, value in rows]
+    return "\n".join([*lines, *(f"  ! {flag.message}" for flag in summary.flags)])
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
+    """Gives a function to call with the share that is done. Nothing is drawn into a file or a pipe."""
+    if not sys.stderr.isatty():
+        yield lambda share: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.TextColumn(label),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+    )
+    console = Console(stderr=True, soft_wrap=True)
+    with progress.Progress(
+        *columns, console=console, transient=True, refresh_per_second=4, redirect_stdout=sys.stdout.isatty()
+    ) as bar:
+        task = bar.add_task("", total=1)
+        yield lambda share: bar.update(task, completed=share)

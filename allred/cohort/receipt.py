@@ -1,0 +1,91 @@
+"""The hidden file in a result folder that says what the result was made from, and what was written."""
+
+import hashlib
+import zlib
+from dataclasses import asdict
+from functools import cache
+from pathlib import Path
+from typing import Self
+
+import msgspec
+
+import allred
+from allred.methods import shipped_model
+from allred.methods.model_folder import ModelFolder
+from allred.report.atomic import write_atomically
+from allred.settings import Settings
+
+_FILE = ".receipt.json"
+_SAMPLE_BYTES = 1 << 20
+
+
+class Receipt(msgspec.Struct, frozen=True):
+    source: str = ""
+    """The image's real path."""
+    content: str = ""
+    """The image's `content_id`, by which it is known after a move."""
+    finished_with: str = ""
+    """The `fingerprint` of the run; empty until its last file is written."""
+    checksums: dict[str, int] = {}
+    """Of the files that a person may edit, as they were written."""
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        """A folder with no usable receipt has an empty one, which vouches for nothing."""
+        try:
+            return msgspec.json.decode((folder / _FILE).read_bytes(), type=cls)
+        except (OSError, msgspec.DecodeError):
+            return cls()
+
+    def write(self, folder: Path) -> None:
+        write_atomically(folder / _FILE, msgspec.json.encode(self))
+
+    def changed(self, folder: Path, *names: str) -> list[str]:
+        """Those of the named files that exist and are not as we wrote them."""
+        present = [name for name in names if (folder / name).is_file()]
+        return [name for name in present if checksum(folder / name) != self.checksums.get(name)]
+
+
+def checksum(path: Path) -> int:
+    return zlib.crc32(path.read_bytes())
+
+
+def content_id(image: Path) -> str:
+    """From the size and both ends of the file, since reading all of a slide costs as much as scoring it."""
+    size = image.stat().st_size
+    with image.open("rb") as file:
+        start = file.read(_SAMPLE_BYTES)
+        file.seek(max(len(start), size - _SAMPLE_BYTES))
+        return _digest([size, start, file.read(_SAMPLE_BYTES)])
+
+
+def image_files(image: Path) -> list[Path]:
+    """An MRXS slide keeps its pixels in a folder of the same name."""
+    return [image, *sorted(image.with_suffix("").glob("*"))] if image.suffix.lower() == ".mrxs" else [image]
+
+
+def fingerprint(image: Path, roi: Path | None, settings: Settings) -> str:
+    """Changes with anything that could change the result: pixels, regions, settings, model or software."""
+    return _digest(
+        [
+            content_id(image),
+            [(stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, image_files(image))],
+            roi and roi.read_bytes(),
+            asdict(settings) | {"workers": None, "model": model_hash(settings)},
+            _software_id(),
+        ]
+    )
+
+
+def model_hash(settings: Settings) -> str:
+    return ModelFolder.open(settings.model or shipped_model(settings.method), settings.method).hash
+
+
+@cache
+def _software_id() -> str:
+    # Installs from git share a version number, so the source itself is compared.
+    return _digest([path.read_bytes() for path in sorted(Path(allred.__file__).parent.rglob("*.py"))])
+
+
+def _digest(parts: list[object]) -> str:
+    return hashlib.sha256(msgspec.msgpack.encode(parts)).hexdigest()[:32]
