@@ -21,10 +21,11 @@ from allred.regions import Membership, Region, Role, has_role, with_unique_names
 from allred.result import Flag, Result, Run
 from allred.settings import Settings
 from allred.slides.files import open_slide
+from allred.slides.legibility import focus_flags
 from allred.slides.pixel_size import checked_pixel_size
 from allred.slides.scaled import ScaledSlide
 from allred.slides.slide import Box, Slide
-from allred.slides.survey import Survey
+from allred.slides.survey import Survey, sample
 from allred.slides.tiling import Blocks
 from allred.slides.tissue import Tissue
 
@@ -59,6 +60,10 @@ def analyze(
     try:
         survey = Survey.of(view, pixel_size, pool.map)
         blocks, skipped = _blocks_to_read(view, survey.tissue, regions)
+        is_whole = not has_role(regions, Role.INCLUDE)
+        focus = focus_flags(
+            survey.samples if is_whole else sample(view, blocks, survey.colour.white_rgb, pool.map)
+        )
         tiles = list(blocks.tiles(settings.tile_px, method.margin_px))
         find = _tile_finder(view, blocks, method, survey, Semaphore(workers))
         by_tile = []
@@ -71,7 +76,7 @@ def analyze(
         pool.shutdown(cancel_futures=True)
 
     cells, method_flags = method.conclude(_merged(by_tile, regions), pixel_size, settings.all_nuclei)
-    if not has_role(regions, Role.INCLUDE):
+    if is_whole:
         regions = with_unique_names([*regions, *_pieces(survey.tissue, cells)])
     run = Run(
         marker=settings.marker,
@@ -91,7 +96,7 @@ def analyze(
         analyzed_area_mm2=_area_mm2(view, blocks),
         reader_notes=dict(slide.notes),
     )
-    result = assess(cells, regions, run, [*survey.flags, *method_flags, *skipped])
+    result = assess(cells, regions, run, [*survey.flags, *focus, *method_flags, *skipped])
     return msgspec.structs.replace(result, overview=survey.tissue.overview)
 
 

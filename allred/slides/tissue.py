@@ -14,7 +14,7 @@ from allred.slides.slide import UNSCANNED, PixelSize, Rgb, Slide
 _OVERVIEW_UM = 8.0
 _OVERVIEW_SIDE_PX = (1024, 8192)
 # Low, because a mask that kept the brown nuclei and lost the pale ones would inflate the percentage.
-_TISSUE_DARKNESS = 0.055
+_TISSUE_DARKNESS = 0.06
 _SMOOTHING_UM = 20.0
 _RIM_UM = 16.0
 _BLACK = 12
@@ -79,7 +79,8 @@ def _mask(overview: Rgb, white_rgb: tuple[int, int, int], pixel_um: float) -> ND
     # The share of light lost in the most absorbed channel, in 255ths.
     lost = np.clip(255 * (1 - np.arange(256)[:, None] / np.array(white_rgb)), 0, 255).round().astype(np.uint8)
     red, green, blue = cv2.split(cv2.LUT(overview, lost[None]))
-    darkness = cv2.max(cv2.max(red, green), blue)
+    # Blueness counts extra, so that the palest counterstain is tissue while grey fat is not.
+    darkness = cv2.addWeighted(cv2.max(cv2.max(red, green), blue), 1, cv2.subtract(red, blue), 2, 0)
     is_black = cv2.inRange(overview, np.zeros(3), np.full(3, float(_BLACK)))
     darkness[
         cv2.dilate(cv2.erode(is_black, disc(_BLACK_AREA_UM)), disc(_BLACK_AREA_UM + 3 * pixel_um)) > 0

@@ -1,0 +1,77 @@
+"""Whether the pixels show what the methods expect: haematoxylin and DAB, in brightfield, in focus."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from allred.result import Flag
+from allred.slides.slide import UNSCANNED, Rgb
+from allred.stains import DAB, HAEMATOXYLIN, SlideColour
+
+_MIN_STAINED_PIXELS = 200
+# Fields in focus measure 0.27 or more. A Gaussian blur of 1 um gives about 0.18, and of 1.5 um 0.13.
+_SOFT_SHARPNESS = 0.2
+_UNREADABLE_SHARPNESS = 0.15
+
+
+def stain_flags(overview: Rgb, samples: Sequence[Rgb], colour: SlideColour) -> list[Flag]:
+    darkest_channel = np.minimum.reduce([overview[::3, ::3, channel] for channel in range(3)])
+    scanned = darkest_channel[darkest_channel < UNSCANNED]
+    if scanned.size and np.mean(scanned > 110) < 0.01:
+        return [
+            _refusal("not_brightfield", "The image is dark, as in fluorescence, not a brightfield slide.")
+        ]
+
+    density = np.concatenate(
+        [colour.optical_density(cv2.blur(s, (3, 3))[::3, ::3]).reshape(-1, 3) for s in samples]
+    )
+    strongest = density.max(axis=1)
+    stained = density[(strongest > 0.15) & (strongest < 1)]
+    if len(stained) < _MIN_STAINED_PIXELS:
+        return []
+    if np.percentile(np.ptp(stained, axis=1) / stained.max(axis=1), 90) < 0.1:
+        return [_refusal("no_colour", "The image has no colour, so brown cannot be told from blue.")]
+    if _has_eosin(stained):
+        return [_refusal("wrong_stain", "The tissue is pink or purple, as in H&E: this is the wrong stain.")]
+    return []
+
+
+def focus_flags(samples: Sequence[Rgb]) -> list[Flag]:
+    measured = [sharpness for rgb in samples if (sharpness := _sharpness(rgb)) is not None]
+    if not measured:
+        return []
+    if np.median(measured) < _UNREADABLE_SHARPNESS:
+        message = (
+            "The tissue is too blurred to tell nuclei apart. Check the pixel size, or scan the slide again."
+        )
+        return [Flag("too_blurred", message, declines=True, from_image=True)]
+    soft_share = np.mean(np.array(measured) < _SOFT_SHARPNESS)
+    if soft_share >= 0.25:
+        message = f"About {soft_share:.0%} of the tissue is out of focus. Pale nuclei may be missed there."
+        return [Flag("blur", message, from_image=True)]
+    return []
+
+
+def _has_eosin(stained: np.ndarray) -> bool:
+    """Eosin absorbs green most, and more of it than any mixture of haematoxylin and DAB can."""
+    red, green, blue = stained.T
+    green_excess = (green - np.maximum(red, blue)) / green.clip(0.01)
+    off_plane = np.cross(DAB, HAEMATOXYLIN)
+    unexplained = stained @ off_plane / np.linalg.norm(off_plane) / np.linalg.norm(stained, axis=1)
+    typical, high = np.percentile(unexplained, [50, 90])
+    return bool(np.median(green_excess) > 0.1 and typical > 0.025 and high > 0.06)
+
+
+def _sharpness(rgb: Rgb) -> float | None:
+    """Fine detail over detail of a nucleus's size; None where there is too little of either."""
+    grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    fine, middle, coarse = (cv2.GaussianBlur(grey, (0, 0), sigma_px) for sigma_px in (0.8, 1.6, 6))
+    contrast = float(np.std(middle - coarse))
+    return float(np.std(fine - middle)) / contrast if contrast > 2 else None
+
+
+def _refusal(code: str, cause: str) -> Flag:
+    return Flag(
+        code, f"{cause} Choose a slide stained with haematoxylin and DAB.", declines=True, from_image=True
+    )
