@@ -80,7 +80,7 @@ def segment(rgb: Rgb, threshold: int, parameters: Parameters) -> Nuclei:
     sums = np.rint((centres[kept] - corner) * area_px)
     x_px, y_px = (corner + 0.5 + np.rint(_CENTRE_STEPS * sums / area_px) / _CENTRE_STEPS).T
     new_label = (np.cumsum(kept) * kept).astype(np.int32)
-    return Nuclei(new_label.take(components), x_px, y_px)
+    return Nuclei(new_label.take(np.asarray(components, np.int32)), x_px, y_px)
 
 
 def _opened(mask: NDArray[np.uint8], diameter_px: int) -> cv2.typing.MatLike:

@@ -16,7 +16,8 @@ from allred.training.sarikoc2013.nuclei import GradedNuclei
 from allred.training.sarikoc2013.study import CLASSES, Study, selected
 from allred.training.sarikoc2013.study_report import study_files
 
-_TREE_NUCLEI_PER_GRADE = 2000
+_TREE_NUCLEI_PER_GRADE = 500
+"""Evens the classes, as the paper did. Larger trees lean on texture, which changes with the scanner."""
 _STUDY_NUCLEI_PER_GRADE = 128
 """The size of the paper's classes. It also bounds the time of the study's 1,500 fits."""
 

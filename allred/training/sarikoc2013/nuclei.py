@@ -53,8 +53,8 @@ class GradedNuclei:
 def _under_dots(example: Example, threshold: int, parameters: Parameters) -> tuple[Nuclei, Labels]:
     """The objects that hold one dot each, with its grade.
 
-    Beside brown nuclei, an image's own threshold finds almost no blue ones, yet on a paler slide it will. So a
-    nucleus that it misses is outlined at the nearest threshold that finds it.
+    Beside brown nuclei, an image's own threshold finds almost no blue ones, yet on a paler slide it will.
+    So a nucleus that it misses is outlined at the nearest threshold that finds it.
     """
     height, width = example.annotated.shape
     inside = (example.x_px >= 0) & (example.x_px < width) & (example.y_px >= 0) & (example.y_px < height)
