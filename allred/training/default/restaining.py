@@ -95,18 +95,25 @@ def _scanned_stains(crops: Crops, colours: tuple[Tensor, Tensor], dice: Dice) ->
 
 
 def _counterstain(crops: Crops, nucleus: Tensor, nucleus_id: Tensor, dice: Dice) -> Tensor:
-    """From blue cytoplasm around hollow nuclei, to faint nuclei on nearly bare glass."""
-    floor = dice.uniform(0, 0.45) * dice.chance(0.5)
-    structure = ((crops[Plane.STRUCTURE] - floor).clamp(min=0) / (1 - floor)) ** dice.log_uniform(0.7, 1.6)
-    structure = structure.clamp(max=2.5)
+    """Three styles: faint nuclei on nearly bare glass, hollow nuclei in blue cytoplasm, and the tissue's own."""
+    style = dice.uniform()
+    is_bare, is_flooded = (style < 0.35).float(), (style > 0.68).float()
+    floor = dice.uniform(0, 0.45) * dice.chance(0.6) * (1 - is_flooded)
+    structure = (crops[Plane.STRUCTURE] - floor).clamp(min=0) / (1 - floor)
+    structure = (structure ** (dice.log_uniform(0.8, 1.6) * (1 - 0.35 * is_flooded))).clamp(max=2.5)
+
+    outside = structure * (1 - is_bare * dice.uniform(0.3, 0.9))
     inside = torch.lerp(structure, torch.ones_like(structure), dice.uniform(0, 0.7) * dice.chance(0.4))
-    inside = inside * (1 - dice.uniform(0, 0.7) * dice.chance(0.6) * dice.for_each_nucleus(nucleus_id))
-    hollow = torch.sigmoid(1.5 * (crops[Plane.DEPTH] - 2.2)) * dice.for_each_nucleus(nucleus_id)
-    inside = inside * (1 - hollow * dice.uniform(0.2, 0.7) * dice.chance(0.25))
-    is_pale = dice.chance(0.45)
-    outside = structure * (1 - is_pale * dice.uniform(0.3, 0.9))
-    cytoplasm = crops[Plane.CYTOPLASM] * dice.uniform(0, 0.6) * dice.chance(0.5) * (1 - 0.7 * is_pale)
-    return (torch.lerp(outside, inside, nucleus) + cytoplasm) * dice.log_uniform(0.09, 0.85)
+    inside = inside * (1 - dice.uniform(0, 0.7) * dice.chance(0.7) * dice.for_each_nucleus(nucleus_id))
+    hollow = torch.sigmoid(2 * (crops[Plane.DEPTH] - dice.uniform(1.2, 2.6))) * dice.for_each_nucleus(
+        nucleus_id
+    )
+    inside = inside * (1 - hollow * dice.uniform(0.2, 0.75) * dice.chance(0.12 + 0.5 * is_flooded))
+    cytoplasm = dice.uniform(0, 0.3) * dice.chance(0.5) * (1 - 0.6 * is_bare) + is_flooded * dice.uniform(
+        0, 0.8
+    )
+    stain = torch.lerp(outside, inside, nucleus) + crops[Plane.CYTOPLASM] * cytoplasm * (1 - 0.5 * nucleus)
+    return stain * dice.log_uniform(0.09, 0.85) ** (1 - 0.3 * is_flooded) * (1 - 0.3 * is_flooded)
 
 
 def _nuclear_dab(crops: Crops, nucleus_id: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:

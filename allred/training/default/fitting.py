@@ -1,0 +1,66 @@
+"""Training the network from nothing, and fine-tuning it on a laboratory's own dots."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import torch
+
+from allred.methods import shipped_model
+from allred.methods.default.method import NETWORK
+from allred.methods.default.network import NucleusNetwork
+from allred.methods.default.parameters import Parameters
+from allred.methods.model_folder import ModelFolder
+from allred.methods.runtime import trained_module
+from allred.settings import MethodName
+from allred.training.default.crops import Atlas
+from allred.training.default.fields import Source, planes_of
+from allred.training.default.learning import Batch, batches, logits_of, loss_of, stepper
+from allred.training.default.quantizing import quantized
+from allred.training.examples import Example, Fitted
+from allred.training.export import network_files
+
+CROP_PX = 160
+_GUIDE_WIDTHS = (96, 128, 160)
+_LABORATORY = Source(1, restained_share=0.1, has_nuclear_dab=True)
+_FINE_TUNING_STEPS = 250
+
+
+def device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def fit(examples: Sequence[Example], start: ModelFolder | None, seed: int) -> Fitted:
+    """Fine-tune gently. The starting network stays on as a guide, so that what it knows is not lost."""
+    torch.manual_seed(seed)
+    start = start or ModelFolder.open(shipped_model(MethodName.DEFAULT))
+    guide = trained_module(start, NETWORK, NucleusNetwork()).to(device())
+    network = copy.deepcopy(guide)  # left in eval mode: batches this small would spoil its normalisation
+    atlas = Atlas([(planes_of(example, _LABORATORY), _LABORATORY) for example in examples], device())
+    stream = batches(atlas, 4, 128, device())
+    step = stepper(network, _FINE_TUNING_STEPS, 2e-4)
+    for batch in islice(stream, _FINE_TUNING_STEPS):
+        with torch.no_grad():
+            guessed = logits_of(guide, batch)
+        step(loss_of(logits_of(network, batch), batch, guessed))
+    return Fitted(start.parameters(Parameters), model_files(network, stream))
+
+
+def train(stream: Iterator[Batch], steps: int) -> NucleusNetwork:
+    """A network too slow to ship learns alongside, and its answers smooth the gaps in the labels."""
+    guide, network = NucleusNetwork(_GUIDE_WIDTHS, depth=2), NucleusNetwork()
+    for module in guide, network:
+        module.to(device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
+    step_guide, step = stepper(guide, steps, 3e-3), stepper(network, steps, 8e-3)
+    for batch in islice(stream, steps):
+        guessed = logits_of(guide, batch)
+        step_guide(loss_of(guessed, batch))
+        step(loss_of(logits_of(network, batch), batch, guessed.detach()))
+    return network
+
+
+def model_files(network: torch.nn.Module, stream: Iterator[Batch]) -> dict[str, bytes]:
+    codes = [next(stream).codes[:16].to(torch.uint8).contiguous().cpu() for _ in range(12)]
+    files = network_files(NETWORK, network, codes[0])
+    exported = f"{NETWORK}.onnx"
+    return files | {exported: quantized(files[exported], [batch.numpy() for batch in codes])}

@@ -1,0 +1,48 @@
+"""The exported network in 8-bit integers, which is about 1.5 times as fast on a CPU."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnxruntime import quantization
+
+
+class _Batches(quantization.CalibrationDataReader):
+    def __init__(self, codes: Sequence[NDArray[np.uint8]]) -> None:
+        self._codes = iter(codes)
+
+    def get_next(self) -> dict[str, NDArray[np.uint8]] | None:
+        batch = next(self._codes, None)
+        return None if batch is None else {"pixels": batch}
+
+
+def quantized(exported: bytes, codes: Sequence[NDArray[np.uint8]]) -> bytes:
+    """`codes` are batches of typical input, which set the range of each layer."""
+    model = onnx.load_from_string(exported)
+    *_, last = (node for node in model.graph.node if node.op_type == "Conv")
+    logging.disable(logging.WARNING)  # the quantizer advises preprocessing that this graph does not need
+    try:
+        with TemporaryDirectory() as folder, redirect_stdout(None):
+            path = Path(folder, "quantized.onnx")
+            quantization.quantize_static(
+                model,
+                path,
+                _Batches(codes),
+                quant_format=quantization.QuantFormat.QOperator,
+                activation_type=quantization.QuantType.QUInt8,
+                weight_type=quantization.QuantType.QInt8,
+                per_channel=True,
+                reduce_range=True,  # full-range weights overflow on processors without VNNI
+                nodes_to_exclude=[last.name],  # rounded heights would tie, and move the peaks
+                calibrate_method=quantization.CalibrationMethod.Percentile,
+                extra_options={"CalibPercentile": 99.995},
+            )
+            model = onnx.load(path)
+    finally:
+        logging.disable(logging.NOTSET)
+    return model.SerializeToString()
