@@ -1,6 +1,5 @@
 """Regions from the files that QuPath and Cytomine export: GeoJSON, Cytomine's JSON, and WKT."""
 
-import json
 from os import PathLike
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from allred.region_files.roles import check_roles_are_clear, role_of
 from allred.regions import Region, with_unique_names
 from allred.result import Run
 from allred.slides.slide import Slide
+from allred.tables.source import read_text
 
 __all__ = ["read_regions"]
 
@@ -32,7 +32,7 @@ def read_regions(path: str | PathLike[str], slide: Slide | Run | None = None) ->
 
 def _regions(path: Path, placement: Placement | None) -> list[Region]:
     text = _text(path)
-    drawing = (from_json if text.lstrip().startswith(("{", "[")) else from_wkt).read(text)
+    drawing = from_json.read(text) if text.lstrip().startswith(("{", "[")) else from_wkt.read(text, path.name)
     areas = [(outline, area) for outline in drawing.outlines if not (area := area_of(outline)).is_empty]
     if not areas:
         raise RegionFileError(
@@ -53,14 +53,10 @@ def _regions(path: Path, placement: Placement | None) -> list[Region]:
 
 
 def _text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise RegionFileError(f"cannot be opened ({error.strerror}). Check the path {path}.") from error
-    if len(content) > MAX_FILE_BYTES:
+    is_too_large = path.is_file() and path.stat().st_size > MAX_FILE_BYTES
+    if is_too_large or len(text := read_text(path, f"The region file {path}")) > MAX_FILE_BYTES:
         raise RegionFileError(
             f"is larger than the limit of {MAX_FILE_BYTES // 10**6} MB. Export the annotations alone, "
             "without detected cells."
         )
-    return content.decode(json.detect_encoding(content), errors="replace")
+    return text

@@ -55,7 +55,8 @@ def conversion(path: Path, origin: Origin, placement: Placement | None) -> list[
     def renamed(frame: str) -> str:
         return f"{path.stem}.{frame}{path.suffix}"
 
-    named = _NAMED_FRAMES.get(path.stem.lower().rpartition(".")[2])
+    parts = reversed(path.name.lower().split("."))
+    named = next((_NAMED_FRAMES[part] for part in parts if part in _NAMED_FRAMES), None)
     frame = named or origin
     if frame is Origin.UNKNOWN:
         raise RegionFileError(
@@ -73,8 +74,8 @@ def conversion(path: Path, origin: Origin, placement: Placement | None) -> list[
     if placement.is_turned and named is not Origin.TOP_LEFT:
         raise RegionFileError(
             f"may have been drawn on {placement.name} as it is stored, but its orientation tag turns it. "
-            f"Rename the file {renamed('top-left')} if it was drawn on the picture as a photo viewer shows it; "
-            "otherwise save the picture without that tag."
+            f"Rename the file {renamed('top-left')} if it was drawn on the picture as a photo viewer shows "
+            "it; otherwise save the picture without that tag."
         )
     if frame is Origin.CYTOMINE:
         return [1, 0, 0, -1, 0, placement.height_px]
@@ -84,6 +85,6 @@ def conversion(path: Path, origin: Origin, placement: Placement | None) -> list[
         raise RegionFileError(
             f"does not say where it counts from, and the scanned area of {placement.name} starts at "
             f"{placement.bounds_origin_px}. Rename it {renamed('qupath')} if it counts from there, as QuPath "
-            f"does, or {renamed('top-left')} if it counts from the corner of the whole slide, as OpenSlide does."
+            f"does, or {renamed('top-left')} if it counts from the corner of the whole slide."
         )
     return [1, 0, 0, 1, 0, 0]

@@ -1,6 +1,5 @@
 """Well-known text: bare geometries, or a table with a column of them as Cytomine's client writes it."""
 
-import csv
 import re
 from collections.abc import Iterator
 
@@ -9,7 +8,6 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from allred.region_files.outlines import (
-    MAX_FILE_BYTES,
     Drawing,
     Origin,
     Outline,
@@ -19,20 +17,15 @@ from allred.region_files.outlines import (
 )
 
 _GEOMETRY_COLUMNS = ("wkt", "location", "geometry")
-_CYTOMINE_COLUMNS = {"image", "project"}
-_SEPARATORS = ";\t,"
-_HEADER_LINES = 20
+_HEADER = re.compile(rf"^(?!#).*\b({'|'.join(_GEOMETRY_COLUMNS)})\b", re.IGNORECASE | re.MULTILINE)
+_HEADER_CHARACTERS = 10_000
 
 
-def read(text: str) -> Drawing:
+def read(text: str, file_name: str) -> Drawing:
     check_size(objects=text.count("\n") // 5, vertices=text.count(","))
-    lines = text.splitlines()
-    for number, line in enumerate(lines[:_HEADER_LINES]):
-        separator = max(_SEPARATORS, key=line.count)
-        header = [name.strip(' "').lower() for name in line.split(separator)]
-        if set(header) & set(_GEOMETRY_COLUMNS):
-            return _from_table(lines[number + 1 :], number + 1, header, separator)
-    outlines = [Outline(parse_wkt(wkt, f"line {number}")) for number, wkt in _geometries(lines)]
+    if _HEADER.search(text, endpos=_HEADER_CHARACTERS):
+        return _from_table(text, file_name)
+    outlines = [Outline(parse_wkt(wkt, f"line {number}")) for number, wkt in _geometries(text.splitlines())]
     return Drawing(outlines, Origin.UNKNOWN)
 
 
@@ -59,25 +52,30 @@ def _geometries(lines: list[str]) -> Iterator[tuple[int, str]]:
             pending, depth = [], 0
 
 
-def _from_table(lines: list[str], skipped: int, header: list[str], separator: str) -> Drawing:
-    csv.field_size_limit(MAX_FILE_BYTES)  # one outline is one field
-    column = next(name for name in _GEOMETRY_COLUMNS if name in header)
+def _from_table(text: str, file_name: str) -> Drawing:
+    from allred.tables.table import key_of, parse_table  # slow to import
+
+    def is_header(cells: list[str], _: object) -> bool:
+        return any(key_of(cell) in _GEOMETRY_COLUMNS for cell in cells)
+
+    def column(*keys: str) -> list[str]:
+        found = table.find(*keys)
+        return [""] * len(table) if found is None else table.text(found).to_list()
+
+    table = parse_table(text, file_name, is_header, "a column named WKT")
+    columns = column(*_GEOMETRY_COLUMNS), column("id"), column("name"), column("class", "classification")
     outlines, images, terms = [], set(), set()
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    for cells in reader:
-        row = dict(zip(header, map(str.strip, cells), strict=False))
-        if not any(row.values()) or row.get(column, "").lower() == column:
-            continue
-        shape = parse_wkt(row.get(column, ""), f"line {skipped + reader.line_num}")
+    for row, wkt, number, name, class_name, term, image in zip(
+        table.row_numbers, *columns, column("term"), column("image"), strict=True
+    ):
+        shape = parse_wkt(wkt, f"row {row}")
         if not shape.length:
             continue
-        term = row.get("term", "").strip("[]'")
-        is_named = any(map(str.isalpha, term)) and term != "None"
-        class_name = row.get("class") or row.get("classification") or (term if is_named else "")
-        name = row.get("name") or (f"Annotation {row['id']}" if row.get("id") else "")
-        outlines.append(Outline(shape, name, class_name))
-        images.add(row.get("image", ""))
-        if not class_name:
-            terms.add(term)
+        if not class_name and any(map(str.isalpha, term)):
+            class_name = term.strip("[]'")
+        outlines.append(Outline(shape, name or (number and f"Annotation {number}"), class_name))
+        images.add(image)
+        terms.add("" if class_name else term)
     check_one_image_and_term(images, terms)
-    return Drawing(outlines, Origin.CYTOMINE if _CYTOMINE_COLUMNS.issubset(header) else Origin.UNKNOWN)
+    is_from_cytomine = table.find("image") is not None and table.find("project") is not None
+    return Drawing(outlines, Origin.CYTOMINE if is_from_cytomine else Origin.UNKNOWN)

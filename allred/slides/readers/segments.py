@@ -25,7 +25,7 @@ class Segments:
 
     def __init__(self, page: Any, plane: int) -> None:
         self._tags = tags = page.keyframe
-        self._descriptor = page.parent.filehandle.fileno()
+        self._file = page.parent.filehandle
         self.width_px: int = tags.tilewidth or tags.imagewidth
         self.height_px: int = tags.tilelength or min(tags.rowsperstrip, tags.imagelength)
         self.columns: int = -(-tags.imagewidth // self.width_px)
@@ -49,7 +49,7 @@ class Segments:
         return segment.view(np.uint8) if segment.dtype == bool else segment
 
     def _stored(self, index: int) -> bytes:
-        return os.pread(self._descriptor, self.sizes[index], self.offsets[index])
+        return os.pread(self._file.fileno(), self.sizes[index], self.offsets[index])
 
 
 class JpegSegments(Segments):

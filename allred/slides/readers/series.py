@@ -7,6 +7,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
+from numpy.typing import NDArray
 from tifffile import TiffFile
 
 from allred.errors import AllredError
@@ -89,7 +90,7 @@ def _is_other_scan(other: Any, scan: Any, described: list[ElementTree.Element]) 
 
 def _pages(level: Any, name: str, tiff: TiffFile) -> list[Any]:
     """The pages of the middle focal plane."""
-    numbers = np.arange(len(level.pages))
+    numbers: NDArray[np.intp] = np.arange(len(level.pages))
     if level.size != len(numbers) * level.keyframe.size or level.keyframe.imagedepth > 1:
         raise AllredError(f"{name} is a stack of images. Export the one to score as a file of its own.")
     # The leading axes run over pages; the rest lie within a page.

@@ -14,7 +14,7 @@ from allred.slides.readers.segments import Segments
 from allred.slides.slide import UNSCANNED, Box, Rgb
 
 # The engine's boxes overlap and go by in rows; this keeps what a box shares with the row above it.
-_CACHE_BYTES = 96 * 2**20
+_CACHE_BYTES = 64 * 2**20
 # A strip serves every box in its row, so that whole row has to fit.
 _CACHED_STRIP_ROWS = 2600
 _LARGE_SEGMENT_PIXELS = 4_000_000
