@@ -44,6 +44,7 @@ def correct(
     `shown` marks the rows of `automatic.cells` that were uploaded as dots; None means all. A shown
     nucleus with no edited dot was deleted. A new dot on a nucleus that was not shown relabels it.
     `drawn_over` are dots from a layer above ours: each relabels the nucleus under it, or adds one.
+    If `automatic` was corrected before, the changes add up and the first automatic score is kept.
     """
     cells = automatic.cells
     shown = np.ones(len(cells), bool) if shown is None else np.asarray(shown, bool)
@@ -56,7 +57,9 @@ def correct(
         deleted=merged.deleted,
         shown_percent=100 * seen / tumor_count if tumor_count else 100.0,
     )
-    flags = list(_review_flags(correction, int(shown.sum())))
+    if automatic.correction:
+        correction = _both_rounds(automatic.correction, correction)
+    flags = list(_review_flags(correction.shown_percent, merged.deleted, int(shown.sum())))
     result = _reassess(merged.cells, automatic, flags)
     return structs.replace(result, correction=correction, overview=automatic.overview)
 
@@ -73,12 +76,9 @@ def score_points(points: Points, run: Run, earlier: Summary | None = None) -> Re
             )
         flags.append(Flag("all_taken_as_tumor", "The table gives no cell types, so all count as tumour."))
     cells = _as_cells(points)
-    if earlier and earlier.outlines():
-        result = _reassess(cells, structs.replace(earlier, run=run), flags)
-    else:
-        result = _assess_by_name(cells, points.region, run, [*_image_flags(earlier), *flags])
     if earlier is None:
-        return result
+        return _assess_by_name(cells, points.region, run, flags)
+    result = _reassess(cells, structs.replace(earlier, run=run), flags)
     correction = Correction(automatic=_automatic_reading(earlier), relabelled=None, added=None, deleted=None)
     return structs.replace(result, correction=correction)
 
@@ -118,8 +118,14 @@ def _merge(cells: Cells, edited: Points, shown: NDArray[np.bool_], over: Points 
         own = layer & ~is_new
         grade[row_of[own]], tumor[row_of[own]] = marked.grade[own], marked.tumor[own]
         is_kept[row_of[own]] = True
+    # Whichever side was read from GeoJSON has no densities.
+    dab_od = cells.dab_od.copy()
+    dab_od[row_of[in_place]] = marked.dab_od[in_place]
+    dab_od = np.where(np.isnan(cells.dab_od), dab_od, cells.dab_od)
     is_relabelled = (grade != cells.grade) | (tumor != cells.tumor)
-    table = Cells.concatenate(replace(cells, grade=grade, tumor=tumor)[is_kept], marked[is_new])
+    table = Cells.concatenate(
+        replace(cells, grade=grade, tumor=tumor, dab_od=dab_od)[is_kept], marked[is_new]
+    )
     return _Merged(table, int(is_relabelled.sum()), int(is_new.sum()), int((~is_kept).sum()))
 
 
@@ -155,7 +161,8 @@ def _reassess(cells: Cells, earlier: Summary, flags: Sequence[Flag]) -> Result:
             "To count that tissue, outline it and score the image again."
         )
         flags = [*flags, Flag("dots_outside", message)]
-    return assessment.assess(cells[~is_outside], regions, earlier.run, [*_image_flags(earlier), *flags])
+    seen_in_image = [flag for flag in earlier.flags if flag.from_image]
+    return assessment.assess(cells[~is_outside], regions, earlier.run, [*seen_in_image, *flags])
 
 
 def _assess_by_name(cells: Cells, names: NDArray[np.object_], run: Run, flags: Sequence[Flag]) -> Result:
@@ -165,20 +172,15 @@ def _assess_by_name(cells: Cells, names: NDArray[np.object_], run: Run, flags: S
     cells = replace(cells, region=np.array([index_of.get(name, NO_REGION) for name in names], np.int32))
     order = np.argsort(cells.region, kind="stable")
     starts = np.searchsorted(cells.region[order], np.arange(len(index_of) + 1))
-    declined = [flag for flag in flags if flag.declines]
 
     def read_region(name: str, index: int) -> RegionReading:
         inside = cells[order[starts[index] : starts[index + 1]]]
-        reading = assessment.read(inside, Control.NOT_MARKED, run, declined)
+        reading = assessment.read(inside, Control.NOT_MARKED, run)
         return RegionReading(**structs.asdict(reading), name=name, role=Role.INCLUDE, outline_wkt=None)
 
     regions = tuple(read_region(name, index) for name, index in index_of.items())
     pooled = assessment.read(cells, Control.NOT_MARKED, run, flags)
     return Result(**structs.asdict(pooled), regions=regions, run=run, cells=cells)
-
-
-def _image_flags(earlier: Summary | None) -> list[Flag]:
-    return [flag for flag in earlier.flags if flag.from_image] if earlier else []
 
 
 def _automatic_reading(earlier: Summary) -> Reading:
@@ -187,16 +189,25 @@ def _automatic_reading(earlier: Summary) -> Reading:
     return Reading(**{name: getattr(earlier, name) for name in Reading.__struct_fields__})
 
 
-def _review_flags(correction: Correction, shown_count: int) -> Iterator[Flag]:
-    if correction.shown_percent < 100:
+def _both_rounds(first: Correction, second: Correction) -> Correction:
+    changes = {
+        kind: None if getattr(first, kind) is None else getattr(first, kind) + getattr(second, kind)
+        for kind in ("relabelled", "added", "deleted")
+    }
+    # The fields of the two rounds may overlap, so only the larger share is certain.
+    return structs.replace(first, **changes, shown_percent=max(first.shown_percent, second.shown_percent))
+
+
+def _review_flags(shown_percent: float, deleted: int, shown_count: int) -> Iterator[Flag]:
+    if shown_percent < 100:
         yield Flag(
             "partly_reviewed",
-            f"Only {percent_text(correction.shown_percent)}% of the tumour nuclei were shown for review. "
+            f"Only {percent_text(shown_percent)}% of the tumour nuclei were shown for review. "
             "The others keep their automatic grades.",
         )
-    if 2 * (correction.deleted or 0) > shown_count:
+    if 2 * deleted > shown_count:
         yield Flag(
             "most_deleted",
-            f"{correction.deleted} of the {shown_count} dots under review are gone. "
+            f"{deleted} of the {shown_count} dots under review are gone. "
             "Check that the edited dots are complete, and belong to this image.",
         )

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from allred.cli.train import train
-from allred.cli import demo, score
+from allred.cli import demo, review, score
 from allred.errors import AllredError
 
 app = typer.Typer(
@@ -17,6 +17,9 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(score.score)
+app.command()(review.rescore)
+app.command()(review.compare)
+app.command()(review.agreement)
 app.command()(train)
 
 

@@ -202,7 +202,7 @@ def _notes(matched: Sequence[Matched], true_states: NDArray[np.int64]) -> Iterat
         yield f"{true_states[POSITIVE]} positive true points have no intensity, which an Allred score needs."
     if partly := [own.image.name for own in matched if not own.image.regions and _looks_partly_marked(own)]:
         yield (
-            f"Many predicted points lie beyond the truth's extent in {', '.join(partly)}, and count as false. "
+            f"Many predicted points lie beyond the truth's in {', '.join(partly)}, and count as false. "
             "If only a part was annotated, give its outline."
         )
 

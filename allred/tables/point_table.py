@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from allred.errors import PixelSizeError
 from allred.report.text import plain_text
+from allred.tables.images import IMAGE_COLUMNS
 from allred.tables.labels import ADVICE, UNKNOWN, Label, parse_label
 from allred.tables.point_set import Frame, Points
 from allred.tables.table import Table, key_of, parse_table
@@ -102,7 +103,7 @@ def _yes_or_no(field: str, cell: str) -> Label | None:
 
 
 def _split_by_image(table: Table, points: Points) -> dict[str, Points]:
-    column = table.find("image", "image name", "slide", "file", "filename")
+    column = table.find(*IMAGE_COLUMNS)
     if column is None or not len(table):
         return {"": points}
     images, codes = _names(table, column)

@@ -1,6 +1,7 @@
 """A cohort's table: a row for each case, and a column of Allred scores for each rater."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +32,15 @@ class ScoreTable:
     scores: dict[str, list[int | None]]
     """By rater; None where a score is missing or indeterminate."""
     unused_columns: list[str]
+
+    @property
+    def notes(self) -> list[str]:
+        notes = (
+            [f"Columns not taken as raters: {', '.join(self.unused_columns)}."] if self.unused_columns else []
+        )
+        if repeated := [case for case, rows in Counter(self.cases).items() if case and rows > 1]:
+            notes.append(f"{len(repeated)} cases, such as {repeated[0]}, have several rows; each row counts.")
+        return notes
 
 
 def parse_score(text: str) -> int | None:

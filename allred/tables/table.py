@@ -91,7 +91,7 @@ class Table:
         values = self.cells.to_series(column).str.replace("\u2212", "-", literal=True)
 
         def read(decimal: str, thousands: str) -> pl.Series:
-            group = rf"[{thousands}'’\s]"
+            group = rf"[{thousands}'\u2019\s]"
             digits = rf"^[+-]?(\d*|[1-9]\d{{0,2}}({group}\d{{3}})+)([{decimal}]\d*)?([eE][+-]?\d+)?$"
             plain = values.str.replace_all(group, "").str.replace(",", ".", literal=True)
             return plain.cast(pl.Float64, strict=False).set(~values.str.contains(digits), None)

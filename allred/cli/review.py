@@ -1,0 +1,149 @@
+"""`allred rescore`, `allred compare` and `allred agreement`."""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from allred.cli import options
+from allred.errors import AllredError
+from allred.settings import Marker
+
+_PLOT_FORMATS = ("png", "svg", "pdf")
+
+RecordedMarkerOption = Annotated[
+    Marker | None,
+    Option("--marker", case_sensitive=False, help="By default, the one in result.json, or else ER."),
+]
+
+
+def rescore(
+    cells: Annotated[Path, Argument(metavar="CELLS", help="An edited cells.csv, or points from QuPath.")],
+    out: options.OutOption,
+    marker: RecordedMarkerOption = None,
+    reviewed: Annotated[
+        Path | None,
+        Option("--reviewed", metavar="FILE", help="Outlines of the fields, if CELLS covers only those."),
+    ] = None,
+    image: Annotated[
+        Path | None, Option("--image", metavar="FILE", help="The slide, for the report's pictures.")
+    ] = None,
+) -> None:
+    """Score corrected dots, without running the network.
+
+    The marker, method, regions and any refusal come from the result.json beside CELLS. Files that the new
+    result replaces are first copied to DIR/before-rescore-N.
+
+    Example: allred rescore results/slide.svs/cells.csv --out corrected
+    """
+    from allred import rescoring
+    from allred.cli.readout import say, summary_text
+    from allred.report.files import REPORT_HTML
+    from allred.slides.files import open_slide
+
+    result = rescoring.rescore(cells, marker, reviewed)
+    with open_slide(image) if image else nullcontext() as slide:
+        kept = rescoring.save(result, cells, out, slide)
+    say(f"{result.run.image or cells.name}\n{summary_text(result)}")
+    if (changes := result.correction) and changes.added is not None:
+        say(f"Changes: {changes.relabelled} relabelled, {changes.added} added, {changes.deleted} deleted.")
+    say(f"Report: {out / REPORT_HTML}")
+    if kept:
+        say(f"The files that it replaces are kept in {kept}.")
+    if (out.resolve().parent / "summary.csv").is_file():
+        say("To bring summary.csv up to date, repeat the `allred score` command; finished images are kept.")
+
+
+def compare(
+    predicted: Annotated[
+        Path, Argument(metavar="PREDICTED", help="A file of points, or a folder from `allred score`.")
+    ],
+    truth: Annotated[Path, Argument(metavar="TRUTH", help="A person's points, or a labelled set.")],
+    mpp: options.MppOption = None,
+    roi: Annotated[
+        Path | None, Option("--roi", metavar="FILE", help="Where the person marked every nucleus.")
+    ] = None,
+    radius_um: Annotated[
+        float, Option("--radius-um", metavar="UM", help="The furthest that paired points lie apart.")
+    ] = 3.0,
+    tumor_only: Annotated[
+        bool | None,
+        Option("--tumor-only/--all-nuclei", help="Which nuclei compete. By default, TRUTH's labels decide."),
+    ] = None,
+    marker: RecordedMarkerOption = None,
+    disagreements: Annotated[
+        Path | None, Option("--disagreements", metavar="FILE", help="List them in this new CSV file.")
+    ] = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Compare predicted points with a person's, by image and pooled.
+
+    Without --mpp, the pixel size comes from result.json, or from an images.csv beside TRUTH.
+
+    Example: allred compare results/slide.svs/cells.csv manual.csv --mpp 0.25
+    """
+    from allred.cli.readout import say
+    from allred.evaluation.comparison_files import compare_files, disagreements_csv
+    from allred.evaluation.text import comparison_text
+    from allred.report.atomic import write_atomically
+
+    if disagreements and disagreements.exists():
+        raise AllredError(f"{disagreements} exists already. Delete it, or choose another name.")
+    comparison, matched = compare_files(predicted, truth, mpp, roi, radius_um, tumor_only, marker)
+    if disagreements:
+        write_atomically(disagreements, disagreements_csv(matched))
+    if as_json:
+        _print_json(comparison)
+    else:
+        say(comparison_text(comparison))
+
+
+def agreement(
+    scores: Annotated[
+        Path, Argument(metavar="SCORES", help="A row for each case, and a column for each rater.")
+    ],
+    raters: Annotated[
+        list[str] | None,
+        Option("--rater", metavar="COLUMN", help="Repeat for each. By default, every column of scores."),
+    ] = None,
+    plot: Annotated[
+        Path | None,
+        Option(
+            "--plot", metavar="FILE", help="PNG, SVG or PDF. Without --json, <SCORES>-agreement.png here."
+        ),
+    ] = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Measure how well raters' Allred scores agree over a cohort.
+
+    Example: allred agreement summary-with-manual-scores.csv
+    """
+    from allred.cli.readout import say
+    from allred.evaluation import agreement as statistics
+    from allred.evaluation.text import agreement_text
+    from allred.report.atomic import write_atomically
+    from allred.tables.scores import read_scores
+
+    plot = plot or (None if as_json else Path(f"{scores.stem}-agreement.png"))
+    if plot and plot.suffix[1:].lower() not in _PLOT_FORMATS:
+        raise AllredError(f"{plot} names no picture format. End it in .png, .svg or .pdf.")
+    table = read_scores(scores, raters or ())
+    pairs = statistics.agreement(table.scores)
+    if as_json:
+        _print_json({"format_version": 1, "raters": list(table.scores), "notes": table.notes, "pairs": pairs})
+    else:
+        say("\n\n".join([agreement_text(pairs), *table.notes]))
+    if plot:
+        from allred.evaluation.agreement_plot import agreement_plot
+
+        write_atomically(plot, agreement_plot(table.scores, table.cases, plot.suffix[1:].lower()))
+        say(f"Plot: {plot}", is_error=as_json)
+
+
+def _print_json(content: object) -> None:
+    import json
+
+    import msgspec
+
+    print(json.dumps(msgspec.to_builtins(content), indent=2))

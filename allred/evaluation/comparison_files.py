@@ -1,0 +1,175 @@
+"""Finds the two sides of a comparison in files, and pairs their images."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PureWindowsPath
+
+from msgspec import structs
+
+from allred.errors import AllredError, PixelSizeError
+from allred.evaluation.comparison import RADIUS_UM, Comparison, ImagePoints, Matched, compare, inside
+from allred.region_files import read_regions
+from allred.report.files import CELLS_CSV, RESULT_JSON, read_summary
+from allred.report.text import spreadsheet_text
+from allred.result import Summary
+from allred.settings import Marker, MethodName
+from allred.tables.images import read_pixel_sizes
+from allred.tables.points import Frame, Points, read_points, read_points_by_image
+
+_MAX_LISTED = 10
+
+
+@dataclass
+class _Sizes:
+    """Where pixel sizes come from, in order of trust."""
+
+    given_um: float | None
+    listed_um: Mapping[str, float]
+    records: dict[str, Summary] = field(default_factory=dict)
+
+    def frame(self, image: str) -> Frame:
+        scored, listed = _same_image(image, self.records), _same_image(image, self.listed_um)
+        frame = Frame() if scored is None else Frame.of(self.records[scored].run)
+        if self.given_um is not None:
+            return Frame(self.given_um, None, frame.bounds_origin_px)
+        return frame if frame.pixel_size_um or listed is None else Frame(self.listed_um[listed])
+
+
+def compare_files(
+    predicted: Path,
+    truth: Path,
+    pixel_size_um: float | None = None,
+    roi: Path | None = None,
+    radius_um: float = RADIUS_UM,
+    tumor_only: bool | None = None,
+    marker: Marker | None = None,
+) -> tuple[Comparison, list[Matched]]:
+    """`predicted` is a file of points or a folder from `allred score`; `truth` a file or a labelled set."""
+    if truth.is_dir():
+        truth = truth / (CELLS_CSV if (truth / CELLS_CSV).is_file() else "points.csv")
+    listing = truth.parent / "images.csv"
+    is_listed = pixel_size_um is None and listing.is_file()
+    sizes = _Sizes(pixel_size_um, read_pixel_sizes(listing) if is_listed else {})
+    ours = _predicted(predicted, sizes)
+    theirs = read_points_by_image(truth, frame_of=sizes.frame)
+    pairs = _paired_names(ours, theirs, predicted, truth)
+    if roi and len(pairs) > 1:
+        raise AllredError(
+            f"{roi} outlines one image, but {len(pairs)} are compared. Compare them one by one."
+        )
+
+    images, records, notes = [], [], list(_left_out(ours, theirs, pairs))
+    for true_name, our_name in pairs.items():
+        name = true_name or our_name or predicted.name
+        frame, record = sizes.frame(our_name or true_name), sizes.records.get(our_name)
+        if frame.pixel_size_um is None:
+            raise PixelSizeError(f"The pixel size of {name} is unknown, and the radius is in microns.")
+        found = ours[our_name]
+        found = read_points(found, frame=frame) if isinstance(found, Path) else found
+        marked = theirs[true_name]
+        if record:
+            records.append(record)
+            found, marked = (inside(points, record.outlines()) for points in (found, marked))
+            notes += _record_notes(name, record, len(theirs[true_name]) - len(marked))
+        regions = read_regions(roi, record.run if record else None) if roi else []
+        images.append(ImagePoints(name, found, marked, frame.pixel_size_um, regions, frame.pixel_height_um))
+
+    markers = {marker} if marker else {record.run.marker for record in records} or {Marker.ER}
+    methods = {record.run.method for record in records} or {MethodName.DEFAULT}
+    if len(markers) > 1 or len(methods) > 1:
+        raise AllredError(
+            f"{predicted} mixes markers or methods, which cannot be pooled. Compare each alone."
+        )
+    comparison, matched = compare(images, radius_um, tumor_only, markers.pop(), methods.pop())
+    return structs.replace(comparison, notes=(*comparison.notes, *notes)), matched
+
+
+def disagreements_csv(matched: Sequence[Matched]) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(["image", "x", "y", "kind", "truth", "predicted"])
+    for own in matched:
+        name = spreadsheet_text(own.image.name)
+        writer.writerows([name, *disagreement] for disagreement in own.disagreements())
+    return text.getvalue().encode(errors="backslashreplace")
+
+
+def _predicted(path: Path, sizes: _Sizes) -> Mapping[str, Points | Path]:
+    """By image. A folder's tables are left unread, since the truth may cover few of them."""
+    if path.is_dir():
+        tables = (
+            sorted(path.glob(f"*/{CELLS_CSV}")) if not (path / CELLS_CSV).exists() else [path / CELLS_CSV]
+        )
+        if not tables:
+            raise AllredError(f"{path} holds no {CELLS_CSV}. Give a folder that `allred score` wrote.")
+        by_name = {table.parent.resolve().name: table for table in tables}
+        for name, table in by_name.items():
+            if (table.parent / RESULT_JSON).is_file():
+                sizes.records[name] = read_summary(table.parent / RESULT_JSON)
+        if len(by_name) == 1 and sizes.records:
+            _, record = sizes.records.popitem()
+            name = record.run.image or ""
+            sizes.records[name], by_name = record, {name: tables[0]}
+        return by_name
+
+    name = ""
+    if (path.parent / RESULT_JSON).is_file():
+        record = read_summary(path.parent / RESULT_JSON)
+        name = record.run.image or ""
+        sizes.records[name] = record
+    by_image = read_points_by_image(path, frame_of=sizes.frame)
+    return {image or name: points for image, points in by_image.items()}
+
+
+def _same_image(name: str, among: Iterable[str]) -> str | None:
+    """The one name that is equal, or else equal but for its folder, letter case or a missing extension."""
+    among = list(among)
+    if name in among:
+        return name
+
+    def fits(other: str) -> bool:
+        a, b = PureWindowsPath(name.casefold()), PureWindowsPath(other.casefold())
+        return not name or not other or a.name in (b.name, b.stem) or a.stem == b.name
+
+    fitting = list(filter(fits, among))
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _paired_names(ours: Iterable[str], theirs: Iterable[str], predicted: Path, truth: Path) -> dict[str, str]:
+    """The predicted image for each image of the truth that has one."""
+    ours, theirs = list(ours), list(theirs)
+    pairs = {
+        name: own
+        for name in theirs
+        if (own := _same_image(name, ours)) is not None and _same_image(own, theirs) == name
+    }
+    if not pairs:
+        raise AllredError(
+            f"No images pair up: {predicted} has {_listed(ours)}, and {truth} has {_listed(theirs)}. "
+            "Give both a column image with the same names."
+        )
+    return pairs
+
+
+def _left_out(ours: Iterable[str], theirs: Iterable[str], pairs: Mapping[str, str]) -> Iterator[str]:
+    if unscored := [name for name in theirs if name not in pairs]:
+        yield f"Left out, with truth but no prediction: {_listed(unscored)}."
+    if unmarked := sorted(set(ours) - set(pairs.values())):
+        yield f"Left out, with a prediction but no truth: {_listed(unmarked)}."
+
+
+def _record_notes(name: str, record: Summary, unscored_count: int) -> Iterator[str]:
+    if unscored_count:
+        yield f"{unscored_count} true points of {name} lie outside the scored area, and are left out."
+    if record.correction:
+        yield f"The predicted points of {name} were corrected by a person."
+    for flag in record.flags:
+        if flag.declines and flag.code != "too_few_cells":
+            yield f"The result of {name} is indeterminate, whatever its points count to. {flag.message}"
+
+
+def _listed(names: Sequence[str]) -> str:
+    shown = ", ".join(name or "one unnamed image" for name in names[:_MAX_LISTED])
+    return shown + (f" and {len(names) - _MAX_LISTED} more" if len(names) > _MAX_LISTED else "")

@@ -1,0 +1,105 @@
+"""Score an edited file of dots with what lies beside it, and save the result without losing anything."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+from msgspec import structs
+from numpy.typing import NDArray
+
+from allred import __version__
+from allred.cells import Cells
+from allred.corrections import correct, score_points
+from allred.errors import AllredError, PixelSizeError
+from allred.region_files import read_regions
+from allred.regions import Membership, Region, Role, has_role
+from allred.report import files
+from allred.result import Result, Run, Summary
+from allred.settings import Marker, MethodName
+from allred.slides.slide import Slide
+from allred.tables.points import UNKNOWN, Frame, read_points
+
+_OUTPUTS = (files.RESULT_JSON, files.CELLS_CSV, files.CELLS_GEOJSON, files.REPORT_HTML)
+
+
+def rescore(table: Path, marker: Marker | None = None, reviewed: Path | None = None) -> Result:
+    """`reviewed` is a region file of the fields that `table` covers; without it, it covers everything."""
+    earlier = _record_in(table.parent)
+    run = (
+        earlier.run
+        if earlier
+        else Run(marker=Marker.ER, method=MethodName.DEFAULT, software_version=__version__)
+    )
+    run = structs.replace(run, marker=marker or run.marker)
+    try:
+        points = read_points(table, frame=Frame.of(run))
+    except PixelSizeError as error:
+        raise AllredError(f"{error.problem} Put it in the folder of its {files.RESULT_JSON}.") from error
+
+    # A record made from a bare table describes no analysis that this table could correct.
+    if not (run.image or run.width_px or run.model_hash):
+        earlier = None
+    cells = _unedited_cells(table, earlier) if earlier else None
+    if earlier is None or cells is None:
+        if reviewed:
+            raise AllredError(
+                f"To merge the reviewed fields, {table} needs {files.RESULT_JSON} and an unedited "
+                f"{files.CELLS_CSV} or {files.CELLS_GEOJSON} beside it. Put it in the result's folder."
+            )
+        return score_points(points, run, earlier)
+    automatic = Result(**structs.asdict(earlier) | {"run": run}, cells=cells)
+    return correct(automatic, points, _in_fields(cells, read_regions(reviewed, run)) if reviewed else None)
+
+
+def save(result: Result, table: Path, out: Path, slide: Slide | None = None) -> Path | None:
+    """Write the result's files. Returns the folder that holds a copy of those they replace, if any."""
+    if (
+        slide
+        and result.run.width_px
+        and (slide.width_px, slide.height_px) != (result.run.width_px, result.run.height_px)
+    ):
+        raise AllredError(
+            f"{slide.name} is not the image that was scored: its size differs. Give that image."
+        )
+    there = None if out.resolve() == table.parent.resolve() else _record_in(out)
+    if there and there.run.image and there.run.image != result.run.image:
+        raise AllredError(
+            f"{out} holds the result of {there.run.image}. If {table.name} corrects that result, put it in "
+            "that folder; otherwise choose another folder."
+        )
+    kept = None
+    if replaced := [out / name for name in _OUTPUTS if (out / name).is_file()]:
+        kept = next(path for n in count(1) if not (path := out / f"before-rescore-{n}").exists())
+        kept.mkdir()
+        for path in replaced:
+            shutil.copy2(path, kept)
+    files.write_result(result, out, slide)
+    return kept
+
+
+def _record_in(folder: Path) -> Summary | None:
+    path = folder / files.RESULT_JSON
+    return files.read_summary(path) if path.exists() else None
+
+
+def _unedited_cells(table: Path, earlier: Summary) -> Cells | None:
+    """A result holds its nuclei twice. A person edits one file, so the other shows what they changed."""
+    for name in files.CELLS_CSV, files.CELLS_GEOJSON:
+        path = table.parent / name
+        if not path.is_file() or path.samefile(table):
+            continue
+        with suppress(AllredError):
+            own = read_points(path, frame=Frame.of(earlier.run))
+            if (own.grade != UNKNOWN).all() and (own.tumor != UNKNOWN).all():
+                cells = Cells.of(own.x_px, own.y_px, own.grade, own.tumor, own.dab_od)
+                if cells.tumor_counts() == earlier.counts:
+                    return cells
+    return None
+
+
+def _in_fields(cells: Cells, fields: Sequence[Region]) -> NDArray[np.bool_]:
+    members = Membership(fields, cells.x_px, cells.y_px)
+    return members.in_control | (members.scored & has_role(fields, Role.INCLUDE))
