@@ -86,7 +86,11 @@ def test_the_shipped_printout_is_of_the_shipped_tree():
 
 @pytest.mark.parametrize(
     ("parameters", "tree", "message"),
-    [({}, b"[]", "not a tree"), ({"pixel_size_um": 0}, None, "pixel_size_um")],
+    [
+        ({}, b"[]", "not a tree"),
+        ({}, b'{"classes":["a"],"root":{"type":"class_leaf","examples":1,"label":0}}', "unknown grades"),
+        ({"pixel_size_um": 0}, None, "pixel_size_um"),
+    ],
 )
 def test_a_bad_model_is_a_clear_error(tmp_path, parameters, tree, message):
     files = {"tree.json": tree} if tree else ModelFolder.open(shipped_model(METHOD)).files()

@@ -9,10 +9,11 @@ from allred.cells import Cells
 from allred.errors import AllredError
 from allred.methods.interface import EVERY_NUCLEUS_COUNTED, Columns, Detector, Method
 from allred.methods.model_folder import ModelFolder
-from allred.methods.sarikoc2013.features import measure
+from allred.methods.sarikoc2013.features import FEATURES, measure
 from allred.methods.sarikoc2013.segmentation import PIXEL_SIZE_UM, Parameters, otsu_threshold, segment
 from allred.methods.sarikoc2013.tree import FunctionalTree
 from allred.result import Flag
+from allred.scoring import Grade
 from allred.slides.slide import PixelSize, Rgb
 from allred.stains import SlideColour
 
@@ -59,6 +60,9 @@ def load(folder: ModelFolder) -> Method:
 def read_tree(folder: ModelFolder) -> FunctionalTree:
     """Its classes are the grades, in order. `print` shows it as the paper's Table 3."""
     try:
-        return msgspec.json.decode(folder.read(TREE_FILE), type=FunctionalTree)
+        tree = msgspec.json.decode(folder.read(TREE_FILE), type=FunctionalTree)
     except msgspec.DecodeError as error:
         raise AllredError(f"{folder.path / TREE_FILE} is not a tree ({error}). Train it again.") from error
+    if tree.classes != tuple(Grade.__members__) or not set(tree.features()) <= set(FEATURES):
+        raise AllredError(f"{folder.path / TREE_FILE} has unknown grades or features. Train it again.")
+    return tree
