@@ -50,7 +50,7 @@ def rescore(table: Path, marker: Marker | None = None, reviewed: Path | None = N
                 f"{files.CELLS_CSV} or {files.CELLS_GEOJSON} beside it. Put it in the result's folder."
             )
         return score_points(points, run, earlier)
-    automatic = Result(**structs.asdict(earlier) | {"run": run}, cells=cells)
+    automatic = Result(**structs.asdict(structs.replace(earlier, run=run)), cells=cells)
     return correct(automatic, points, _in_fields(cells, read_regions(reviewed, run)) if reviewed else None)
 
 
@@ -96,7 +96,7 @@ def _unedited_cells(table: Path, earlier: Summary) -> Cells | None:
             if (own.grade != UNKNOWN).all() and (own.tumor != UNKNOWN).all():
                 cells = Cells.of(own.x_px, own.y_px, own.grade, own.tumor, own.dab_od)
                 if cells.tumor_counts() == earlier.counts:
-                    return cells
+                    return cells[np.lexsort((cells.x_px, cells.y_px))]  # in reading order, as first written
     return None
 
 

@@ -18,7 +18,7 @@ STATE_NAMES = (*GRADE_NAMES.values(), "positive", "unlabelled", "")
 GRADED_POSITIVE = [Grade.W, Grade.M, Grade.S]
 FALSE_DETECTION = "false detection"
 
-_STAINS = {"positive": [*GRADED_POSITIVE, POSITIVE], "negative": [Grade.N]}
+_STAINS: dict[str, list[int]] = {"positive": [*GRADED_POSITIVE, POSITIVE], "negative": [Grade.N]}
 _INTENSITIES = {GRADE_NAMES[grade]: [grade] for grade in reversed(GRADED_POSITIVE)}
 
 
@@ -84,7 +84,7 @@ def stain(tally: Tally) -> Classification:
 
 def intensity(tally: Tally) -> Classification:
     # Its Table 7 does not, and also takes a negative nucleus that was called positive as false.
-    false = {"negative": [Grade.N], FALSE_DETECTION: [ABSENT]}
+    false: dict[str, list[int]] = {"negative": [Grade.N], FALSE_DETECTION: [ABSENT]}
     return _classification(tally, _INTENSITIES, false, false_lower_tpr=False)
 
 

@@ -67,7 +67,7 @@ class Points:
         np.copyto(positives, grades > Grade.N, where=grades != UNKNOWN)
         grades[positives == 0] = Grade.N
         return cls(
-            x_px,
+            x_px.copy(),
             column(y_px, np.float64),
             grades,
             positives,

@@ -16,6 +16,7 @@ from allred.tables.table import Table, key_of, parse_table
 
 _AXIS_IN_PX = ("{}", "{} px", "centroid {} px")
 _AXIS_IN_UM = ("{} μm", "{} um", "centroid {} μm", "centroid {} um", "centroid {} m")  # the last lost its µ
+_QUPATH_POINT_COLUMNS = {"x", "y", "c", "z", "t", "class", "name", "color", ""}
 _GRADE_COLUMNS = ("grade", "intensity")
 _CLASS_COLUMNS = ("stain", "class", "classification", "label", "term", "cell type")
 _YES_NO_COLUMNS = {"tumor": ("tumor", "tumour", "is tumor"), "positive": ("positive", "is positive")}
@@ -36,7 +37,9 @@ def parse_point_table(text: str, name: str, frame_of: Callable[[str], Frame]) ->
     points = Points.of(x, y, grade, positive, tumor, dab_od, region)
 
     keys = set(map(key_of, table.header))
-    is_from_qupath = "centroid" in key_of(table.header[x_column]) or {"name", "color"} <= keys
+    is_from_qupath = "centroid" in key_of(table.header[x_column]) or (
+        keys <= _QUPATH_POINT_COLUMNS and (table.separator == "\t" or "color" in keys)
+    )
     by_image = _split_by_image(table, points)
     for image, own in by_image.items():
         frame = frame_of(image)

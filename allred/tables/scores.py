@@ -88,7 +88,7 @@ def _heads_scores(cells: list[str], below: list[list[str]]) -> bool:
         return bool(values and _LOOKS_LIKE_SCORE.fullmatch(values[0]))
 
     named = [column for column, cell in enumerate(cells) if cell and not _LOOKS_LIKE_SCORE.fullmatch(cell)]
-    return len(named) > 1 and any(map(heads_scores, named))
+    return len(named) > 1 and bool(below) and len(below[0]) > 1 and any(map(heads_scores, named))
 
 
 def _case_column(table: Table) -> int | None:

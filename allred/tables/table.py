@@ -130,6 +130,8 @@ def parse_table(text: str, name: str, is_header: IsHeader, wanted: str) -> Table
             "Open it in a spreadsheet and save it as CSV."
         ) from error
 
+    if f'{separator} "' in text:  # typed by hand, with a space before the quotation mark
+        cells = cells.select(pl.all().str.replace(r'^ +"(.*)" *$', "$1"))
     cells = cells.select(pl.all().str.strip_chars().fill_null("")).with_row_index("row", title_rows + 2)
     is_blank = pl.all_horizontal(pl.col(columns) == "")
     is_repeated_header = pl.all_horizontal(pl.col(str(i)) == cell for i, cell in enumerate(header))
