@@ -29,7 +29,7 @@ def open_executor(scheduler: str | None, local_threads: int = 1) -> Iterator[Exe
         client = Client(scheduler, set_as_default=False)
     except (OSError, ValueError) as error:
         raise AllredError(
-            f"No Dask scheduler answers at {scheduler} ({error}). Give the address that it printed at its start."
+            f"No Dask scheduler answers at {scheduler} ({error}). Give the address that it printed."
         ) from error
     with client:
         # Not pure: the same arguments may name a file that has changed.

@@ -1,4 +1,4 @@
-"""A synthetic ER-like slide with known truth. It shows that the parts work together, not how accurate they are."""
+"""A synthetic ER-like slide with known truth. It shows that the parts work together, not their accuracy."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

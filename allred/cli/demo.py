@@ -38,7 +38,5 @@ def demo(out: OutOption = Path("demo")) -> None:
     say(f"{image} (synthetic: it shows the software at work, not its accuracy)\n{summary_text(result)}\n")
     for label, reading in ("Drawn", truth), ("Found", result):
         others = reading.counts_all_nuclei.total - reading.counts.total
-        say(
-            f"{label}: {headline(reading)}; tumour nuclei {counts_text(reading.counts)}; {others} other nuclei"
-        )
+        say(f"{label}: {headline(reading)}; tumour {counts_text(reading.counts)}; {others} other nuclei")
     say(f"\nReport: {out / REPORT_HTML}" + (f"\n{note}" if note else ""))

@@ -2,8 +2,10 @@
 
 from allred import scoring
 from allred.display import percent_text
-from allred.result import Reading
+from allred.regions import Role
+from allred.result import Reading, Run
 from allred.scoring import GRADE_NAMES, Control, Counts, Grade
+from allred.settings import MethodName
 
 MISSING = "–"
 
@@ -11,6 +13,12 @@ CONTROL_TEXTS = {
     Control.STAINED: "Present and stained",
     Control.UNSTAINED: "Present, not stained",
     Control.NOT_MARKED: "Not marked",
+}
+ROLE_TEXTS = {
+    Role.INCLUDE: "Scored",
+    Role.EXCLUDE: "Left out",
+    Role.CONTROL: "Control",
+    Role.PIECE: "Piece of tissue",
 }
 
 
@@ -51,3 +59,25 @@ def treatment_rule(reading: Reading) -> str:
     if reading.allred is None:
         return MISSING
     return "Met" if reading.allred.total >= scoring.TREATMENT_ALLRED else "Not met"
+
+
+def record(run: Run) -> list[tuple[str, str]]:
+    """What is known of how a result was made, as labels and values."""
+    rule = "commonest grade" if run.method is MethodName.FAUZI2022 else "mean grade, cut at 5/3 and 7/3"
+    facts = [
+        ("Software", f"allred {run.software_version}"),
+        ("Method", run.method + (f", model {run.model_hash}" if run.model_hash else "")),
+        ("Intensity rule", rule),
+    ]
+    if run.grade_limits_od:
+        facts.append(("Grade limits (DAB density)", ", ".join(f"{limit:g}" for limit in run.grade_limits_od)))
+    if run.width_px:
+        facts.append(("Image size", f"{run.width_px:,} × {run.height_px:,} px"))
+    if run.pixel_size_um:
+        sides = dict.fromkeys(f"{side:.4g}" for side in (run.pixel_size_um, run.pixel_height_um) if side)
+        facts.append(("Pixel size", f"{' × '.join(sides)} µm ({run.pixel_size_source})"))
+    if run.analyzed_area_mm2 is not None:
+        facts.append(("Area searched", f"{run.analyzed_area_mm2:.2f} mm²"))
+    if run.white_point_rgb:
+        facts.append(("White point (RGB)", ", ".join(map(str, run.white_point_rgb))))
+    return facts + [(name.replace("_", " ").capitalize(), note) for name, note in run.reader_notes.items()]
