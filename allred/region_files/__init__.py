@@ -8,7 +8,7 @@ from shapely.affinity import affine_transform
 from allred.errors import AllredError
 from allred.region_files import from_json, from_wkt
 from allred.region_files.frames import Placement, conversion
-from allred.region_files.outlines import MAX_FILE_BYTES, MAX_REGIONS, RegionFileError, area_of
+from allred.region_files.outlines import MAX_FILE_BYTES, RegionFileError, area_of
 from allred.region_files.roles import check_roles_are_clear, role_of
 from allred.regions import Region, with_unique_names
 from allred.result import Run
@@ -39,8 +39,6 @@ def _regions(path: Path, placement: Placement | None) -> list[Region]:
             "holds no outline that encloses an area; points, lines and detected cells are not regions. "
             "Draw the tumour as a closed annotation and export it."
         )
-    if len(areas) > MAX_REGIONS:
-        raise RegionFileError(f"holds more than the limit of {MAX_REGIONS:,} regions. Merge them.")
     check_roles_are_clear(areas)
 
     to_slide = conversion(path, drawing.origin, placement)

@@ -1,5 +1,6 @@
 """GeoJSON in the forms that QuPath exports, and the annotation lists of Cytomine's API."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,7 +9,7 @@ import shapely
 from msgspec import Raw
 from shapely.geometry.base import BaseGeometry
 
-from allred.region_files.from_wkt import parse_wkt
+from allred.region_files.from_wkt import check_wkt_size, parse_wkt
 from allred.region_files.outlines import (
     Drawing,
     Origin,
@@ -20,6 +21,8 @@ from allred.region_files.outlines import (
 
 _CLASS_KEYS = ("classification", "class", "class_name", "classname", "role", "label")
 _DETECTIONS = {"detection", "cell", "tile", "pathdetectionobject", "pathcellobject", "pathtileobject"}
+# Not JSON, but Java and Python write them among the measurements.
+_NO_NUMBER = re.compile(r": ?(NaN|-?Infinity)\b")
 _POINTS = (b'"Point"', b'"MultiPoint"')
 
 
@@ -41,8 +44,8 @@ class _Node(msgspec.Struct, gc=False):
 
 
 def read(text: str) -> Drawing:
-    # QuPath writes up to five JSON objects for one cell.
-    check_size(objects=text.count("{") // 5)
+    check_size(objects=text.count("{"))
+    text = _NO_NUMBER.sub(":null", text)
     try:
         nodes = list(_leaves(msgspec.json.decode(text, type=_Node | list[_Node])))
         return _from_cytomine(nodes) if any(node.location for node in nodes) else _from_geojson(nodes)
@@ -57,8 +60,8 @@ def _leaves(tree: _Node | list[_Node]) -> Iterator[_Node]:
 
 
 def _from_cytomine(nodes: list[_Node]) -> Drawing:
-    check_size(vertices=sum(node.location.count(",") + 1 for node in nodes if node.location))
-    shapes = [(node, parse_wkt(node.location, f"annotation {node.id}")) for node in nodes if node.location]
+    check_wkt_size("\n".join(node.location or "" for node in nodes))
+    shapes = [(node, parse_wkt(node.location or "", f"annotation {node.id}")) for node in nodes]
     shapes = [(node, shape) for node, shape in shapes if shape.length]
     classes = [_class_name(_properties(node)) for node, _ in shapes]
     terms = set() if all(classes) else {str(node.term or []) for node, _ in shapes}
@@ -80,7 +83,7 @@ def _from_geojson(nodes: list[_Node]) -> Drawing:
         is_points = b"Polygon" not in stored and any(point in stored for point in _POINTS)
         if kind not in _DETECTIONS and stored != b"null" and not is_points:
             vertices += stored.count(b"[")
-            check_size(vertices=vertices)
+            check_size(vertices=vertices, outlines=len(drawn) + 1)
             drawn.append((number, stored, str(properties.get("name") or "").strip(), _class_name(properties)))
 
     outlines = [

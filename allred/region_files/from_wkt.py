@@ -22,17 +22,26 @@ _HEADER_CHARACTERS = 10_000
 
 
 def read(text: str, file_name: str) -> Drawing:
-    check_size(objects=text.count("\n") // 5, vertices=text.count(","))
+    check_wkt_size(text)
     if _HEADER.search(text, endpos=_HEADER_CHARACTERS):
         return _from_table(text, file_name)
-    outlines = [Outline(parse_wkt(wkt, f"line {number}")) for number, wkt in _geometries(text.splitlines())]
-    return Drawing(outlines, Origin.UNKNOWN)
+    shapes = (parse_wkt(wkt, f"line {number}") for number, wkt in _geometries(text.splitlines()))
+    return Drawing([Outline(shape) for shape in shapes if shape.length], Origin.UNKNOWN)
+
+
+def check_wkt_size(text: str) -> None:
+    words = text.upper()
+    outlines = words.count("POLYGON") + words.count("LINESTRING")
+    check_size(objects=text.count("\n"), vertices=text.count(","), outlines=outlines)
 
 
 def parse_wkt(wkt: str, place: str) -> BaseGeometry:
+    wkt = re.sub(r"^SRID=\d+;", "", " ".join(wkt.split()).strip('";'))
+    if not wkt:
+        raise RegionFileError(f"has no geometry at {place}. Delete that entry, or export the file again.")
     try:
         with np.errstate(invalid="ignore"):
-            return shapely.from_wkt(re.sub(r"^SRID=\d+;", "", wkt.strip(' ";\t')))
+            return shapely.from_wkt(wkt)
     except (shapely.errors.ShapelyError, NotImplementedError, UnicodeError) as error:
         raise RegionFileError(
             f"is neither GeoJSON nor WKT at {place} ({str(error)[:100].strip()!r}). "

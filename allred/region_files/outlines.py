@@ -11,14 +11,17 @@ from shapely.geometry.base import BaseGeometry
 from allred.regions import polygons_of
 
 MAX_FILE_BYTES = 100_000_000
-MAX_OBJECTS = 1_000_000
-MAX_VERTICES = 2_000_000
+MAX_OBJECTS = 1_500_000
+"""JSON objects, of which QuPath writes about five for a cell, or lines of text."""
+MAX_VERTICES = 1_000_000
 MAX_REGIONS = 10_000
 MAX_CROSSINGS = 5_000
 """Of one outline with itself; repairing it takes time in their square."""
 
 _FARTHEST_PX = 1e8
 _SAMPLED_EDGES = 500
+# Past this, even asking whether a tangle is valid is slow.
+_QUICKLY_VALIDATED_VERTICES = 20_000
 # A line whose ends are this near, as a share of its length, was drawn around something.
 _CLOSING_GAP = 0.1
 
@@ -54,7 +57,7 @@ class Drawing:
     origin: Origin
 
 
-def check_size(objects: int = 0, vertices: int = 0) -> None:
+def check_size(objects: int = 0, vertices: int = 0, outlines: int = 0) -> None:
     if objects > MAX_OBJECTS:
         raise RegionFileError(
             f"holds more than the limit of {MAX_OBJECTS:,} objects. Export the annotations alone."
@@ -64,6 +67,8 @@ def check_size(objects: int = 0, vertices: int = 0) -> None:
             f"holds more than the limit of {MAX_VERTICES:,} vertices. Simplify the outlines, "
             "or export fewer of them."
         )
+    if outlines > MAX_REGIONS:
+        raise RegionFileError(f"holds more than the limit of {MAX_REGIONS:,} outlines. Merge them.")
 
 
 def check_one_image_and_term(images: Collection[str], terms: Collection[str]) -> None:
@@ -90,7 +95,8 @@ def area_of(outline: Outline) -> BaseGeometry:
             geometry = shapely.Polygon(geometry.coords)
     if shapely.get_dimensions(geometry) < 2:
         return shapely.Polygon()
-    if not geometry.is_valid and _is_tangled(geometry):
+    is_suspect = shapely.get_num_coordinates(geometry) > _QUICKLY_VALIDATED_VERTICES or not geometry.is_valid
+    if is_suspect and _is_tangled(geometry):
         raise RegionFileError(
             f"has an outline, {outline.title!r}, that crosses itself more than {MAX_CROSSINGS:,} times. "
             "Check the order of its vertices, or draw it again."
@@ -103,7 +109,7 @@ def _is_tangled(geometry: BaseGeometry) -> bool:
     rings = shapely.get_rings(shapely.get_parts(shapely.get_parts(geometry)))
     vertices, ring = shapely.get_coordinates(rings, return_index=True)
     edges = shapely.linestrings(np.stack([vertices[:-1], vertices[1:]], axis=1)[ring[:-1] == ring[1:]])
-    every = -(-len(edges) // _SAMPLED_EDGES)
+    every = len(edges) // _SAMPLED_EDGES + 1
     tree, crossings = shapely.STRtree(edges), 0.0
     for edge in edges[::every]:
         crossings += len(tree.query(edge, "crosses")) * every / 2

@@ -1,3 +1,6 @@
+import itertools
+import struct
+
 import imagecodecs
 import numpy as np
 import pytest
@@ -75,6 +78,26 @@ def test_a_colour_profile_is_recorded_and_not_applied(tmp_path, suffix):
     Image.fromarray(PIXELS).save(path, icc_profile=red_and_blue_swapped)
     assert np.array_equal(read_all(path), PIXELS)
     assert "not applied" in described(path).notes["colour profile"]
+
+
+def grey_ink_profile():
+    """A CMYK profile in which any ink prints a middle grey."""
+    ramp = bytes(range(256))
+    corners = b"".join(
+        bytes([128 if any(inks) else 255, 128, 128]) for inks in itertools.product((0, 1), repeat=4)
+    )
+    identity = struct.pack(">9i", *(65536 * np.eye(3, dtype=int)).ravel())
+    table = b"mft1" + bytes([0, 0, 0, 0, 4, 3, 2, 0]) + identity + 4 * ramp + corners + 3 * ramp
+    header = struct.pack(">I4xI12s12x4s88x", 144 + len(table), 0x02100000, b"prtrCMYKLab ", b"acsp")
+    return header + struct.pack(">I4sII", 1, b"A2B0", 144, len(table)) + table
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "tif"])
+def test_cmyk_goes_through_its_profile(tmp_path, suffix):
+    path = tmp_path / f"field.{suffix}"
+    Image.new("CMYK", (16, 16), (255, 0, 0, 0)).save(path, icc_profile=grey_ink_profile())
+    assert difference(read_all(path), np.full((16, 16, 3), 119)) < 3
+    assert described(path).notes["colour profile"].startswith("applied")
 
 
 @pytest.mark.parametrize("subsampling", ["444", "420"])

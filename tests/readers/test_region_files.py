@@ -61,6 +61,7 @@ def only(regions):
         collection(feature(TUMOR, "Tumor")),
         [feature(TUMOR)],
         feature(TUMOR),
+        feature(TUMOR, measurements={"Area": float("nan")}),
         mapping(TUMOR),
         [mapping(TUMOR)],
         mapping(shapely.force_3d(TUMOR)),
@@ -256,6 +257,7 @@ def test_regions_on_a_turned_picture_need_their_frame(read):
         "POLYGON ((0 0, 9 0, 9 9",
         "POLYGON ((0 0, 9 0, NaN 9, 0 0))",
         "POLYGON EMPTY",
+        [cytomine_record(SQUARE), cytomine_record(TUMOR, location=None)],
         "CIRCULARSTRING (0 0, 1 1, 2 0)",
         f"{SQUARE.wkt} {TUMOR.wkt}",
         "<ASAP_Annotations/>",
@@ -273,11 +275,11 @@ def test_files_past_a_limit_are_refused(read, tmp_path):
         file.truncate(MAX_FILE_BYTES + 1)
     with pytest.raises(AllredError, match="limit of 100 MB"):
         read_regions(tmp_path / "huge.geojson")
-    with pytest.raises(AllredError, match="2,000,000 vertices"):
+    with pytest.raises(AllredError, match="1,000,000 vertices"):
         read('{"type": "Polygon", "coordinates": [[' + "[1,1]," * MAX_VERTICES + "[1,1]]]}")
-    with pytest.raises(AllredError, match="2,000,000 vertices"):
+    with pytest.raises(AllredError, match="1,000,000 vertices"):
         read("POLYGON ((" + "1 1," * (MAX_VERTICES + 1) + "1 1))")
-    with pytest.raises(AllredError, match="10,000 regions"):
+    with pytest.raises(AllredError, match="10,000 outlines"):
         read(f"{SQUARE.wkt}\n" * (MAX_REGIONS + 1))
     with pytest.raises(AllredError, match="crosses itself"):
         read(feature(shapely.Polygon(np.random.default_rng(0).uniform(0, 800, (5000, 2)))))
