@@ -1,0 +1,66 @@
+"""The terminal as the shell of work on a Cytomine server."""
+
+import signal
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from msgspec import json
+from typer import Exit
+
+from allred.cli.readout import progress_bar, say
+from allred.cytomine.credentials import Credentials
+from allred.cytomine.gateway import Gateway
+from allred.cytomine.keeping import rescue_files
+from allred.cytomine.outcomes import Batch, Outcome
+from allred.cytomine.records import Image, User
+from allred.cytomine.request import Request
+from allred.cytomine.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class _Terminal:
+    show: Callable[[float], None]
+    keeps_stdout_clear: bool
+    gateway: Gateway
+
+    def progress(self, share: float, step: str) -> None:
+        self.show(share)
+
+    def report(self, outcome: Outcome) -> None:
+        say(outcome.text(), is_error=outcome.has_failed or self.keeps_stdout_clear)
+
+    def rescue(self, image: Image, files: Mapping[str, bytes]) -> str:
+        place = rescue_files(image.id, files)
+        if self.gateway.stopped.is_set():  # no outcome will say it
+            say(place, is_error=True)
+        return place
+
+
+@contextmanager
+def working(
+    host: str | None, request: Request, label: str, keeps_stdout_clear: bool = False
+) -> Iterator[Batch]:
+    """Sign in, and exit with 1 afterwards if any image failed."""
+    gateway = Gateway(Credentials.from_environment(host))
+
+    def stop(*_: object) -> None:
+        gateway.stopped.set()
+        raise KeyboardInterrupt
+
+    handlers = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        workspace = Workspace.open(gateway, gateway.sign_in(User), request)
+        with progress_bar(label) as show:
+            batch = Batch(workspace, _Terminal(show, keeps_stdout_clear, gateway))
+            yield batch
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    if failed := sum(outcome.has_failed for outcome in batch.outcomes):
+        say(f"{failed} of {len(batch.outcomes)} images failed.", is_error=True)
+        raise Exit(1)
+
+
+def print_figures(figures: object, text: str, as_json: bool) -> None:
+    say(json.format(json.encode(figures)).decode() if as_json else text)

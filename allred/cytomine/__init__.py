@@ -1,0 +1,1 @@
+"""The shells that run the engine against a Cytomine server."""

@@ -1,0 +1,149 @@
+"""Reading and writing the annotations of an image. Cytomine's y-up frame ends in this module."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from http import HTTPStatus
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from allred.cytomine.gateway import Gateway, Query, Refused, Unsettled
+from allred.cytomine.records import Domain, Image, Listing
+from allred.errors import AllredError
+
+Bounds = tuple[float, float, float, float]
+"""Left, top, right and bottom, to a hundredth of a pixel. A point's two corners are the same."""
+
+_PAGE = 25_000
+_COLUMNS = dict.fromkeys(("showBasic", "showMeta", "showWKT", "showTerm"), "true")
+
+
+class _Listed(Domain, frozen=True, kw_only=True):
+    user: int
+    location: str
+    created: float
+    term: list[int] | None = None
+    parent_ident: int | None = None
+    review_user: int | None = None
+    nb_comments: int | None = None
+    reviewed: bool | None = None
+
+
+class Annotation(Domain, frozen=True, kw_only=True):
+    user: int
+    created_ms: float
+    geometry: BaseGeometry
+    """In the engine's frame, y down."""
+    bounds: Bounds
+    dimensions: int
+    """0 for points, 1 for lines, 2 for areas."""
+    terms: frozenset[int]
+    parent: int | None
+    """For an annotation of the review layer, the one that was accepted."""
+    reviewer: int | None
+    is_discussed: bool
+    """Someone has commented on it, or accepted it in a review."""
+
+
+@dataclass(frozen=True)
+class Annotations:
+    gateway: Gateway
+    image: Image
+
+    def of_people(self) -> list[Annotation]:
+        return self._list({})
+
+    def of_user(self, user: int, within: Bounds | None = None) -> list[Annotation]:
+        """The layer of one person or one job."""
+        return self._list({"user": user}, within)
+
+    def of_anyone(self, within: Bounds) -> list[Annotation]:
+        return self._list({"includeAlgo": "true"}, within)
+
+    def reviewed(self) -> list[Annotation]:
+        return self._list({"reviewed": "true"})
+
+    def add(self, geometries: Sequence[BaseGeometry], terms: Sequence[int | None]) -> None:
+        """One attempt. It raises `Unsettled` unless the reply names an id for every one."""
+        locations = shapely.to_wkt(self._flipped(geometries), rounding_precision=2)
+        place = {"image": self.image.id, "project": self.image.project}
+        body = [
+            {"location": location, "term": [term] if term else [], **place}
+            for location, term in zip(locations, terms, strict=True)
+        ]
+        try:
+            reply = self.gateway.send("POST", "annotation.json", dict[str, Any], body)
+        except Refused as refusal:
+            # A batch that lost to a deadlock gets the same status as a bad one.
+            if refusal.status == HTTPStatus.BAD_REQUEST:
+                raise Unsettled(str(refusal)) from None
+            raise
+        # The Java servers answer 200 whatever happened, and nest the real reply.
+        outcome = reply.get("data") or reply
+        ids = re.search(r"annotations ([\d,]+)", str(outcome.get("message")))
+        stored = len(re.findall(r"\d+", ids[1])) if ids else 0
+        if stored != len(body):
+            reasons = "; ".join({str(error.get("message")) for error in outcome.get("errors") or []})
+            raise Unsettled(
+                f"Cytomine stored {stored} of {len(body)} annotations{self.gateway.quoted(reasons)}. "
+                "Check that this account may draw in the project."
+            )
+
+    def delete(self, annotation: int) -> None:
+        self.gateway.delete(f"annotation/{annotation}.json")
+
+    def _flipped(self, geometries: Any) -> Any:
+        height_px = self.image.size_px[1]
+        return shapely.transform(geometries, lambda xy: xy * (1, -1) + (0, height_px))
+
+    def _list(self, filters: Query, within: Bounds | None = None) -> list[Annotation]:
+        rows = list(self._rows(filters, within).values())
+        geometries = self._flipped(shapely.from_wkt([row.location for row in rows], on_invalid="fix"))
+        if shapely.is_missing(geometries).any():
+            broken = rows[shapely.is_missing(geometries).argmax()].id
+            raise AllredError(f"Annotation {broken} has no readable shape. Delete it, and draw it again.")
+        bounds, dimensions = shapely.bounds(geometries).round(2), shapely.get_dimensions(geometries)
+        return [
+            Annotation(
+                id=row.id,
+                class_name=row.class_name,
+                user=row.user,
+                created_ms=row.created,
+                geometry=geometry,
+                bounds=tuple(corners),
+                dimensions=dimension,
+                terms=frozenset(row.term or ()),
+                parent=row.parent_ident,
+                reviewer=row.review_user,
+                is_discussed=bool(row.nb_comments or row.reviewed),
+            )
+            for row, geometry, corners, dimension in sorted(
+                zip(rows, geometries, bounds.tolist(), dimensions.tolist(), strict=True),
+                key=lambda entry: entry[0].id,
+            )
+            if not np.isnan(corners[0])
+        ]
+
+    def _rows(self, filters: Query, within: Bounds | None) -> dict[int, _Listed]:
+        """The server runs the whole query for every page, so a large layer is read in strips instead."""
+        width_px, height_px = self.image.size_px
+        left, top, right, bottom = within or (0, 0, width_px, height_px)
+        query = {"image": self.image.id, **_COLUMNS, **filters, "max": _PAGE if bottom - top > 2 else 0}
+        if within:
+            box = self._flipped(shapely.box(left - 1, top - 0.1, right + 1, bottom + 0.1))
+            query["bbox"] = ",".join(f"{side:.2f}" for side in box.bounds)
+        page = self.gateway.get("annotation.json", Listing[_Listed], query)
+        if page.size <= len(page.collection):
+            return {row.id: row for row in page.collection}
+        if not query["max"]:
+            raise AllredError(
+                "Cytomine listed only part of the annotations. Run again when the server is well."
+            )
+        rows: dict[int, _Listed] = {}
+        for start, end in pairwise(np.linspace(top, bottom, 2 * page.size // _PAGE + 3)):
+            rows |= self._rows(filters, (left, start, right, end))
+        return rows

@@ -1,0 +1,109 @@
+"""A published result against a person's points, inside the outlines that the person annotated."""
+
+import shapely
+
+from allred.cytomine.board import Board
+from allred.cytomine.edits import published_run
+from allred.cytomine.ledger import Mark
+from allred.cytomine.outcomes import Batch, Outcome
+from allred.cytomine.outlines import RegionTerms, annotated, clipped
+from allred.cytomine.points import Labeller
+from allred.cytomine.properties import Edition
+from allred.cytomine.terms import Ontology
+from allred.errors import AllredError
+from allred.evaluation import comparison
+from allred.evaluation.comparison import Comparison, ImagePoints, Kind, Matched
+from allred.regions import Role
+from allred.result import Run
+from allred.tables.points import Points
+
+_COLOURS = {
+    Kind.MISSED: "#FF00FF",
+    Kind.FALSE_DETECTION: "#000000",
+    Kind.WRONG_STAIN: "#FF8C00",
+    Kind.WRONG_INTENSITY: "#00E5E5",
+}
+
+
+def compare(batch: Batch) -> Comparison | None:
+    """The figures by image and pooled; None if no image could be compared."""
+    workspace, request = batch.workspace, batch.workspace.request
+    ontology = Ontology(workspace)
+    region_terms = RegionTerms.of(workspace, ontology)
+    terms: dict[Kind, int] = {}
+    if request.upload_disagreements:
+        workspace.require_writable()
+        colours = {f"Disagreement: {kind}": colour for kind, colour in _COLOURS.items()}
+        terms = dict(zip(_COLOURS, ontology.ensured(colours, "do not upload the disagreements"), strict=True))
+
+    compared, method = [], request.settings.method
+    for image in batch.images("Comparing"):
+        with batch.failing_alone(workspace.name_of(image)):
+            board = Board(workspace, image)
+            if batch.skips_unscored(board):
+                continue
+            if not request.images and not board.manual_points([workspace.person]):
+                batch.add(Outcome(workspace.name_of(image), "Skipped: it has no manual points."))
+                continue
+            points, run = _both_sides(board, ontology, region_terms)
+            figures, [matched] = comparison.compare([points], request.radius_um, None, run.marker, method)
+            notes = [_upload(board, matched, terms)] if terms else []
+            batch.add(Outcome(points.name, _headline(figures), notes=notes))
+            compared.append((points, run.marker))
+    if not compared:
+        return None
+    return comparison.compare([p for p, _ in compared], request.radius_um, None, compared[0][1], method)[0]
+
+
+def _both_sides(board: Board, ontology: Ontology, region_terms: RegionTerms) -> tuple[ImagePoints, Run]:
+    workspace, wording = board.workspace, board.workspace.request.wording
+    published, result = published_run(board, workspace.request.settings.method)
+    truth = Labeller(ontology.names, published.grade_terms).points(board.manual_points([workspace.person]))
+    if not len(truth):
+        raise AllredError(
+            f"It has no manual points in that layer. Choose whose they are with {wording.layer}."
+        )
+    drawn = region_terms.regions(board.drawn).values()
+    regions = annotated(drawn, truth.xy_px)
+    if not regions:
+        raise AllredError(
+            f"It has {region_terms.wanted()} around the manual points. Outline each field in which every "
+            f"nucleus is marked, or check {wording.region_term}."
+        )
+    scored = result.outlines()
+    if included := [region.geometry for region in scored if region.role is Role.INCLUDE]:
+        regions = clipped(regions, shapely.union_all(included))
+    if not regions:
+        raise AllredError(
+            "The manual points lie outside the regions that were scored. Score that area first."
+        )
+    regions += [region for region in (*scored, *drawn) if region.role in (Role.EXCLUDE, Role.CONTROL)]
+    predicted = comparison.inside(Points.from_cells(result.cells), regions)
+    run, name = result.run, workspace.name_of(board.image)
+    return ImagePoints(name, predicted, truth, run.pixel_size_um or 0, regions, run.pixel_height_um), run
+
+
+def _upload(board: Board, matched: Matched, terms: dict[Kind, int]) -> str:
+    request = board.workspace.request
+    group, found = Edition(request.settings.method).group("disagreements"), matched.disagreements()
+    shown = found[: request.max_points or None]
+    places = [(round(each.x_px, 2), round(each.y_px, 2)) for each in shown]
+    marks = [
+        Mark(group, board.user, (*xy, *xy), terms[each.kind]) for xy, each in zip(places, shown, strict=True)
+    ]
+    board.plan(group, marks)
+    if not request.dry_run:
+        board.announce()
+        board.draw(lambda share: None)
+        board.settle([group])
+    return f"{len(shown)} of {len(found)} disagreements {'would be' if request.dry_run else 'are'} marked."
+
+
+def _headline(figures: Comparison) -> str:
+    detection, stain = figures.pooled.detection, figures.pooled.stain
+    text = (
+        f"F1 {detection.f1 or 0:.3f} ({detection.true_positives} matched, {detection.false_positives} false, "
+        f"{detection.false_negatives} missed)"
+    )
+    accuracy = stain and stain.without_false_detections.accuracy
+    return f"{text}." if accuracy is None else f"{text}; stain accuracy {accuracy:.3f}."

@@ -1,0 +1,208 @@
+"""Signed HTTP to one server. No other module imports the Cytomine client.
+
+The client signs the requests. Its transport is not used: that has no timeout, turns every failure into
+`False`, is one object for the whole process, and logs whole replies, keys included, at the debug level.
+"""
+
+import base64
+import copy
+import hmac
+import os
+import threading
+from collections.abc import Callable, Mapping
+from email.utils import formatdate
+from http import HTTPStatus
+from typing import Annotated, Any, Self, TypeVar
+
+import msgspec
+import requests
+from cytomine.cytomine import CytomineAuth
+
+from allred.cytomine.credentials import Credentials
+from allred.errors import AllredError
+
+T = TypeVar("T")
+Query = Mapping[str, Any]
+_Seconds = Annotated[float, msgspec.Meta(gt=0, le=3600)]
+
+ATTEMPTS = 6
+# Longer than the 60 s after which Cytomine's proxy gives up, so that its answer arrives first.
+_TIMEOUT = "ALLRED_TIMEOUT_S", 90.0
+_FIRST_PAUSE = "ALLRED_RETRY_PAUSE_S", 1.0
+_CONNECT_TIMEOUT_S = 15.0
+_PASSING_STATUSES = HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS
+_QUOTE_CHARACTERS = 160
+
+
+class Unsettled(AllredError):
+    """A fault that may pass. A write that ends this way may still have been stored."""
+
+
+class Refused(AllredError):
+    """The server said no, and would say so again."""
+
+    def __init__(self, message: str, status: int = HTTPStatus.BAD_REQUEST) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Gateway:
+    """Safe to use from several threads."""
+
+    def __init__(self, credentials: Credentials) -> None:
+        self.credentials = credentials
+        self.attempts = ATTEMPTS
+        self.timeout_s, self.first_pause_s = _seconds(*_TIMEOUT), _seconds(*_FIRST_PAUSE)
+        self.quotes_server = True
+        """Off in a blinded project, since a server's error may name a file."""
+        self.stopped = threading.Event()
+        """Set to end all waiting and trying again."""
+        self._api = f"{credentials.origin}/api/"
+        self._sign: Callable[..., Any] = CytomineAuth(
+            credentials.public_key, credentials.private_key, self._api, "/api/"
+        )
+        self._of_thread = threading.local()
+
+    def sign_in(self, kind: type[T]) -> T:
+        """Find the signature that this server accepts, and return the owner of the keys."""
+        for signature in self._sign, self._sign_without_path:
+            self._sign = signature
+            try:
+                return self.get("user/current.json", kind)
+            except Refused as error:
+                refusal = error
+        if refusal.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+            raise AllredError(
+                f"{self.credentials.origin} did not accept the API keys. Copy both from your account page."
+            )
+        raise AllredError(f"{refusal} Check the server's address and the API keys.")
+
+    def twin(self, attempts: int | None = None) -> Self:
+        """Signed in alike, but with connections of its own, and not stopped."""
+        twin = copy.copy(self)
+        twin.attempts = attempts or self.attempts
+        twin.stopped, twin._of_thread = threading.Event(), threading.local()
+        return twin
+
+    def get(self, path: str, kind: type[T], query: Query | None = None) -> T:
+        return self.retried(lambda: self.send("GET", path, kind, query=query))
+
+    def create(self, path: str, body: object) -> None:
+        """One attempt. That the object exists already is no fault: an earlier attempt arrived late."""
+        try:
+            self.send("POST", path, object, body)
+        except Refused as refusal:
+            if refusal.status != HTTPStatus.CONFLICT:
+                raise
+
+    def delete(self, path: str) -> None:
+        try:
+            self.retried(lambda: self._request("DELETE", path, None, "application/json, */*"))
+        except Refused as refusal:
+            if refusal.status != HTTPStatus.NOT_FOUND:  # an attempt that seemed to fail had worked
+                raise
+
+    def download(self, path: str, decode: Callable[[bytes], T], query: Query | None = None) -> T:
+        """`decode` raises `Unsettled` for content that is worth asking for again."""
+        # Older servers redirect to their image server; requests drops the signature when the host changes.
+        return self.retried(lambda: decode(self._request("GET", path, query, "*/*", allow_redirects=True)))
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        kind: type[T],
+        body: object = None,
+        query: Query | None = None,
+        file: tuple[str, bytes] | None = None,
+    ) -> T:
+        """One attempt. Only the caller knows whether a write is safe to repeat."""
+        files = file and {"files[]": (*file, "application/octet-stream")}
+        content = self._request(method, path, query, "application/json, */*", json=body, files=files)
+        try:
+            return msgspec.json.decode(content or b"{}", type=kind, strict=False)
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise Unsettled(f"The reply to {path} is not what Cytomine sends ({error}).") from None
+
+    def retried(self, attempt: Callable[[], T]) -> T:
+        for failures in range(self.attempts):
+            try:
+                return attempt()
+            except Unsettled as error:
+                fault = error
+            if failures + 1 < self.attempts:
+                self.pause(2**failures)
+        raise AllredError(f"{fault} Run again when the server is well.")
+
+    def pause(self, multiple: float) -> None:
+        if self.stopped.wait(multiple * self.first_pause_s):
+            raise AllredError("The run was stopped.")
+
+    def quoted(self, text: str) -> str:
+        """The server's own words, in brackets, to follow a sentence of ours."""
+        text = " ".join(self.credentials.scrubbed(text).split())[:_QUOTE_CHARACTERS]
+        return f" ({text})" if text and self.quotes_server else ""
+
+    def _request(self, method: str, path: str, query: Query | None, accept: str, **options: Any) -> bytes:
+        self.pause(0)
+        if not hasattr(self._of_thread, "session"):
+            self._of_thread.session = requests.Session()
+        headers = {"Accept": accept, "Date": formatdate(usegmt=True), "X-Requested-With": "XMLHTTPRequest"}
+        origin = self.credentials.origin
+        try:
+            response = self._of_thread.session.request(
+                method,
+                self._api + path,
+                params=query,
+                headers=headers,
+                auth=self._sign,
+                timeout=(min(_CONNECT_TIMEOUT_S, self.timeout_s), self.timeout_s),
+                **{"allow_redirects": False} | options,
+            )
+        except requests.Timeout:
+            raise Unsettled(f"{origin} did not answer in time.") from None
+        except requests.RequestException as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise AllredError(
+                    f"The certificate of {origin} is not trusted. "
+                    "Name your institution's certificate authority in REQUESTS_CA_BUNDLE."
+                ) from None
+            if "WRONG_VERSION_NUMBER" in str(error):
+                raise AllredError(
+                    f"{origin} does not speak https. If it is meant to be unencrypted, start it with http://."
+                ) from None
+            raise Unsettled(f"The connection to {origin} failed.") from None
+        self._check(response, f"{method} {path}")
+        return response.content
+
+    def _check(self, response: requests.Response, request: str) -> None:
+        status = response.status_code
+        if status < HTTPStatus.MULTIPLE_CHOICES:
+            return
+        if response.is_redirect:
+            place = self.quoted(response.headers["Location"].partition("?")[0])
+            raise Refused(f"Cytomine redirected {request} elsewhere{place}.", status)
+        words = self.quoted(response.text if "json" in response.headers.get("Content-Type", "") else "")
+        if status >= HTTPStatus.INTERNAL_SERVER_ERROR or status in _PASSING_STATUSES:
+            raise Unsettled(f"Cytomine failed with status {status} on {request}{words}.")
+        if status == HTTPStatus.FORBIDDEN:
+            raise Refused(
+                f"Cytomine denied permission for {request}. Ask a project manager to run this.", status
+            )
+        raise Refused(f"Cytomine refused {request} with status {status}{words}.", status)
+
+    def _sign_without_path(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        """The signature of servers since December 2025, which release 3.0.0 of the client predates."""
+        lines = request.method, "", request.headers.get("Content-Type", ""), request.headers["Date"]
+        text = "\n".join(map(str, lines))
+        digest = hmac.digest(self.credentials.private_key.encode(), text.encode(), "sha1")
+        signature = base64.b64encode(digest).decode()
+        request.headers["Authorization"] = f"CYTOMINE {self.credentials.public_key}:{signature}"
+        return request
+
+
+def _seconds(variable: str, default: float) -> float:
+    try:
+        return msgspec.convert(os.environ.get(variable, default), _Seconds, strict=False)
+    except msgspec.ValidationError:
+        raise AllredError(f"{variable} must be a number of seconds, above 0 and up to 3600.") from None

@@ -1,0 +1,190 @@
+"""The job that Cytomine launches: its status, its progress and its end."""
+
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from textwrap import shorten
+from typing import Any
+
+from msgspec import Struct, json
+
+from allred.cytomine.credentials import Credentials
+from allred.cytomine.form import Form, Launch
+from allred.cytomine.gateway import Gateway, Refused
+from allred.cytomine.keeping import rescue_files
+from allred.cytomine.outcomes import Batch, Outcome, unexpected
+from allred.cytomine.records import Image, User
+from allred.cytomine.workspace import Workspace
+from allred.errors import AllredError
+
+RUNNING, SUCCESS, FAILED = 2, 3, 4
+_COMMENT_CHARACTERS = 250
+_PROGRESS_EVERY_S = 3.0
+_STOPPED = (
+    "The job was stopped before it finished, perhaps by a time limit. Launch it again, with fewer images."
+)
+
+
+class _Stopped(BaseException):
+    pass
+
+
+class _Keys(Struct, rename="camel"):
+    public_key: str
+    private_key: str
+
+
+class _JobFileReply(Struct):
+    jobdata: dict[str, Any]
+
+
+class Job:
+    def __init__(self, gateway: Gateway, job: int) -> None:
+        self.gateway = gateway
+        self._path = f"job/{job}.json"
+        # A PUT replaces the whole job, so every field must go back.
+        self._fields = gateway.get(self._path, dict[str, Any])
+        self._last_progress = -_PROGRESS_EVERY_S
+        self._percent = 0
+
+    def set_status(self, status: int, comment: str, gateway: Gateway | None = None) -> None:
+        gateway = gateway or self.gateway
+        gateway.retried(lambda: self._put(gateway, status, comment))
+
+    def progress(self, share: float, step: str) -> None:
+        self._percent = int(100 * share)
+        if time.monotonic() - self._last_progress >= _PROGRESS_EVERY_S:
+            with suppress(AllredError):  # a lost update is not worth a retry
+                self._put(self.gateway, RUNNING, step)
+            self._last_progress = time.monotonic()
+
+    def report(self, outcome: Outcome) -> None:
+        print(outcome.text(), flush=True)
+
+    def rescue(self, image: Image, files: Mapping[str, bytes]) -> str:
+        print(on_this_machine := rescue_files(image.id, files), flush=True)
+        try:
+            self.keep("Unpublished result", {f"{image.id}-{name}": file for name, file in files.items()})
+        except AllredError:
+            return on_this_machine
+        return "The result is among this job's files."
+
+    def keep(self, kind: str, files: Mapping[str, bytes]) -> None:
+        """Store files with the job itself, which no project setting forbids."""
+        gateway = self.gateway.twin()
+        for name, content in files.items():
+            body = {"job": self._fields["id"], "key": kind, "filename": name}
+            reply = gateway.retried(partial(gateway.send, "POST", "jobdata.json", _JobFileReply, body))
+            path = f"jobdata/{reply.jobdata['id']}/upload"
+            gateway.retried(partial(gateway.send, "POST", path, object, file=(name, content)))
+
+    def stop(self, *_: object) -> None:
+        """Fail the job at once: the kill that follows may not wait for the tiles being read."""
+        self.gateway.stopped.set()
+        self.end(FAILED, _STOPPED, attempts=1)
+        raise _Stopped
+
+    def end(self, status: int, comment: str, attempts: int | None = None) -> None:
+        try:
+            # A connection of its own, since a signal may have interrupted the other.
+            self.set_status(status, comment, self.gateway.twin(attempts))
+        except AllredError as error:
+            print(f"The job's status could not be set. {error}", flush=True)
+
+    def _put(self, gateway: Gateway, status: int, comment: str) -> None:
+        comment = shorten(
+            gateway.credentials.scrubbed(comment), _COMMENT_CHARACTERS, placeholder=" (see the log)"
+        )
+        percent = 100 if status == SUCCESS else self._percent
+        fields = self._fields | {"status": status, "progress": percent, "statusComment": comment}
+        gateway.send("PUT", self._path, object, fields)
+
+
+def main(arguments: Sequence[str]) -> int:
+    try:
+        launch = Launch(arguments)
+        gateway, user = _signed_in_as_job(launch)
+        job = Job(gateway, user.job or 0)
+    except AllredError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
+    handlers = {number: signal.signal(number, job.stop) for number in (signal.SIGTERM, signal.SIGINT)}
+    try:
+        status, comment = _worked(job, launch, user)
+    except _Stopped:
+        status, comment = FAILED, _STOPPED
+    try:
+        for number in handlers:
+            signal.signal(number, signal.SIG_IGN)
+        job.end(status, comment)
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    print(f"{'Done' if status == SUCCESS else 'Failed'}. {comment}", flush=True)
+    return int(status != SUCCESS)
+
+
+def _worked(job: Job, launch: Launch, user: User) -> tuple[int, str]:
+    try:
+        job.set_status(RUNNING, "Starting")
+        form = launch.form()
+        batch = Batch(Workspace.open(job.gateway, user, form.request()), job)
+        _act(form, batch, job)
+    except AllredError as error:
+        return FAILED, str(error)
+    except Exception as error:
+        print(launch.credentials.scrubbed(job.gateway.credentials.scrubbed(traceback.format_exc())))
+        return FAILED, unexpected(error)
+    return _verdict(batch.outcomes)
+
+
+def _act(form: Form, batch: Batch, job: Job) -> None:
+    # Imported as needed: only the review's steps need SciPy and the table readers.
+    if form.rescore:
+        from allred.cytomine.rescore import rescore
+
+        rescore(batch)
+    elif form.compare:
+        from allred.cytomine.compare import compare
+        from allred.evaluation.text import comparison_text
+
+        if figures := compare(batch):
+            print(text := comparison_text(figures), flush=True)
+            files = {"comparison.txt": text.encode(), "comparison.json": json.format(json.encode(figures))}
+            job.keep("Comparison", files)
+    else:
+        from allred.cytomine.score import score
+
+        score(batch)
+
+
+def _verdict(outcomes: Sequence[Outcome]) -> tuple[int, str]:
+    failures = [outcome for outcome in outcomes if outcome.has_failed]
+    shown = " ".join(f"{outcome.name}: {outcome.message}" for outcome in failures or outcomes)
+    if failures:
+        return FAILED, f"{len(failures)} of {len(outcomes)} images failed. " * (len(outcomes) > 1) + shown
+    notes = dict.fromkeys(note for outcome in outcomes for note in outcome.notes)
+    return SUCCESS, " ".join(
+        [shown if len(outcomes) == 1 else f"All {len(outcomes)} images are done.", *notes]
+    )
+
+
+def _signed_in_as_job(launch: Launch) -> tuple[Gateway, User]:
+    """The router passes a job's keys. With a person's, the job is created first."""
+    gateway = Gateway(launch.credentials)
+    user = gateway.sign_in(User)
+    if user.job:
+        return gateway, user
+    form = launch.form()
+    try:
+        body = {"project": form.cytomine_id_project, "software": form.cytomine_id_software}
+        job = gateway.send("POST", "job.json", dict[str, Any], body)["job"]
+    except Refused as refusal:
+        raise AllredError(f"{refusal} On a server without jobs, use `allred cytomine score`.") from None
+    keys = gateway.get(f"user/{job['userJob']}.json", _Keys)
+    gateway = Gateway(Credentials(launch.credentials.host, keys.public_key, keys.private_key))
+    return gateway, gateway.sign_in(User)

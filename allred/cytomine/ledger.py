@@ -1,0 +1,123 @@
+"""The record, attached to each image, of what this program put there.
+
+Dots can land in a person's own layer, and Cytomine keeps no trace of a deletion. The ledger is what
+tells our work from theirs. It is stored before the first write as well as after the last, so it holds
+even when a run is killed.
+"""
+
+import gzip
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Self
+
+import msgspec
+import shapely
+from msgspec import Struct
+from shapely.geometry.base import BaseGeometry
+
+from allred.cytomine.annotations import Annotation, Bounds
+from allred.errors import AllredError
+
+FORMAT_VERSION = 1
+LEDGER_FILE = "allred-ledger.json.gz"
+
+
+class Mark(Struct, array_like=True):
+    """An annotation of ours: a point, or a rectangle drawn as a line so that it is never read as a region."""
+
+    group: str
+    user: int
+    bounds: Bounds
+    term: int | None = None
+    id: int | None = None
+    """None until it is known to be stored."""
+    is_edited: bool = False
+    """A person changed it, and it has since stood in for a nucleus of a later run."""
+    is_retired: bool = False
+    """We are about to delete it, so its absence is not a person's doing."""
+
+    @property
+    def is_point(self) -> bool:
+        return self.bounds[:2] == self.bounds[2:]
+
+    @property
+    def geometry(self) -> BaseGeometry:
+        if self.is_point:
+            return shapely.Point(self.bounds[:2])
+        return shapely.LineString(shapely.box(*self.bounds).exterior)
+
+    def is_untouched(self, annotation: Annotation) -> bool:
+        is_as_sent = annotation.bounds == self.bounds and annotation.terms == {self.term} - {None}
+        return is_as_sent and not (self.is_edited or annotation.is_discussed)
+
+
+class Published(Struct, frozen=True):
+    """A run whose dots and files are all stored."""
+
+    label: str
+    user: int
+    is_job: bool
+    grade_terms: list[int]
+    result_file: int
+    cells_file: int
+    region_annotations: dict[str, int]
+
+
+class _Versioned(Struct):
+    format_version: int
+
+
+class Ledger(Struct, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    revision: int = 0
+    marks: list[Mark] = []
+    lookalikes: set[int] = set()
+    """Annotations that already lay exactly where a pending mark is due."""
+    runs: dict[str, Published] = {}
+    """The latest of each method."""
+    first_dot_ms: dict[str, float] = {}
+    """By method, on the server's clock. A person's earlier points cannot be corrections."""
+    values: dict[int, set[tuple[str, str]]] = {}
+    """The properties that we have written, by the id of what carries them."""
+    files: set[int] = set()
+    foreign_files: set[int] = set()
+    is_attaching: bool = False
+    """While it is set, a file that is neither ours nor foreign is ours."""
+
+    @classmethod
+    def decode(cls, content: bytes) -> Self:
+        try:
+            text = gzip.decompress(content)
+            if msgspec.json.decode(text, type=_Versioned).format_version > FORMAT_VERSION:
+                raise AllredError("It was scored by a newer release. Upgrade allred to work on it.")
+            return msgspec.json.decode(text, type=cls)
+        except (OSError, EOFError, zlib.error, msgspec.DecodeError) as error:
+            raise AllredError(
+                f"Its attached file {LEDGER_FILE} is damaged ({error}). Delete that file, and score it again."
+            ) from None
+
+    def encode(self) -> bytes:
+        return gzip.compress(msgspec.json.encode(self), compresslevel=3)
+
+    def of(self, group: str, user: int) -> list[Mark]:
+        return [mark for mark in self.marks if mark.group == group and mark.user == user]
+
+    def claim(self, annotations: Iterable[Annotation], pending: Iterable[Mark]) -> None:
+        """Give pending marks the ids of their annotations. A copy that was stored twice is retired."""
+        due: dict[tuple[int, Bounds], list[Mark]] = defaultdict(list)
+        for mark in pending:
+            due[mark.user, mark.bounds].append(mark)
+        found = [each for each in annotations if (each.user, each.bounds) in due and each.dimensions < 2]
+        if not found:
+            return
+        taken = self.lookalikes | {mark.id for mark in self.marks}
+        for annotation in found:
+            if annotation.id in taken:
+                continue
+            marks = due[annotation.user, annotation.bounds]
+            free = [mark for mark in marks if mark.id is None and bool(mark.term) == bool(annotation.terms)]
+            if free:
+                min(free, key=lambda mark: mark.term not in annotation.terms).id = annotation.id
+            elif not annotation.is_discussed:
+                self.marks.append(msgspec.structs.replace(marks[0], id=annotation.id, is_retired=True))

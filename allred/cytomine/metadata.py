@@ -1,0 +1,119 @@
+"""Properties, attached files and the description. Each write looks first, so it is safe to repeat."""
+
+import re
+import zlib
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from html import escape
+from http import HTTPStatus
+
+from allred.cytomine.gateway import Gateway, Refused, Unsettled
+from allred.cytomine.records import AttachedFile, Description, Domain, Listing, Property
+
+# The checksum tells our paragraph from one that a person has since edited.
+_PARAGRAPH = re.compile(r"<p><strong>([^<]*)</strong> ([^<]*) \[([0-9a-f]{8})\]</p>")
+
+
+@dataclass(frozen=True)
+class Metadata:
+    gateway: Gateway
+    of: Domain
+
+    def properties(self) -> list[Property]:
+        return self.gateway.get(f"{self.of.path}/property.json", Listing[Property]).collection
+
+    def set_properties(self, keys: Collection[str], values: Mapping[str, str]) -> None:
+        """Leave one property for each value, and no other under these keys.
+
+        Old values go before any new one comes, so a failure never leaves two scores mixed. They go
+        from the first key to the last and come the other way, so no score stands without its flags.
+        """
+
+        def differences() -> tuple[list[Property], list[str]]:
+            present = sorted(self.properties(), key=lambda each: -each.id)
+            right = {each.key: each.id for each in present if values.get(each.key) == each.value}
+            stale = [
+                each for key in keys for each in present if each.key == key and each.id != right.get(key)
+            ]
+            return stale, [key for key in keys if key in values and key not in right]
+
+        def attempt() -> None:
+            stale, missing = differences()
+            for each in stale:
+                self.gateway.delete(f"{self.of.path}/property/{each.id}.json")
+            for key in reversed(missing):
+                body = {**self.of.reference, "key": key, "value": values[key]}
+                self.gateway.create(f"{self.of.path}/property.json", body)
+            if (stale or missing) and any(differences()):
+                raise Unsettled("Cytomine did not keep the properties as they were sent.")
+
+        self.gateway.retried(attempt)
+
+    def rename_property(self, old: Property, key: str) -> None:
+        body = {**self.of.reference, "id": old.id, "key": key, "value": old.value}
+        path = f"{self.of.path}/property/{old.id}.json"
+        try:
+            self.gateway.retried(lambda: self.gateway.send("PUT", path, object, body))
+        except Refused as refusal:
+            if refusal.status != HTTPStatus.CONFLICT:  # that value is there already
+                raise
+
+    def files(self) -> list[AttachedFile]:
+        return self.gateway.get(f"{self.of.path}/attachedfile.json", Listing[AttachedFile]).collection
+
+    def attach(self, name: str, content: bytes, spared: Collection[int] = ()) -> int:
+        """Store a file, then remove the others of its name but the spared. Returns its id."""
+
+        def attempt() -> tuple[int, list[int]]:
+            query = {**self.of.reference, "filename": name}
+            new = self.gateway.send("POST", "attachedfile.json", AttachedFile, None, query, (name, content))
+            namesakes = [file.id for file in self.files() if file.filename == name]
+            if new.id not in namesakes:
+                raise Unsettled(f"Cytomine did not keep the file {name}.")
+            return new.id, [file for file in namesakes if file != new.id and file not in spared]
+
+        new, older = self.gateway.retried(attempt)
+        for file in older:
+            with suppress(Refused):  # the oldest servers cannot remove a file
+                self.gateway.delete(f"attachedfile/{file}.json")
+        return new
+
+    def describe(self, title: str, text: str, *, may_add: bool = True) -> None:
+        """Replace our untouched paragraph of this title in the description, or add one at its end."""
+        title, text = escape(title, quote=False), escape(text, quote=False)
+        paragraph = f"<p><strong>{title}</strong> {text} [{_checksum(title, text)}]</p>"
+        path = f"{self.of.path}/description.json"
+
+        def replaced(found: re.Match[str]) -> str:
+            return paragraph if found[1] == title and found[3] == _checksum(title, found[2]) else found[0]
+
+        def attempt() -> None:
+            old = self._description(path)
+            before = (old and old.data) or ""
+            after = _PARAGRAPH.sub(replaced, before)
+            if may_add and paragraph not in after:
+                after += paragraph
+            body = {**self.of.reference, "data": after}
+            if after != before and old:
+                self.gateway.send("PUT", path, object, {**body, "id": old.id})
+            elif after != before:
+                self.gateway.create(path, body)
+
+        self.gateway.retried(attempt)
+
+    def _description(self, path: str) -> Description | None:
+        try:
+            return self.gateway.get(path, Description)
+        except Refused as refusal:
+            if refusal.status != HTTPStatus.NOT_FOUND:
+                raise
+            return None
+
+
+def download(gateway: Gateway, file: int) -> bytes:
+    return gateway.download(f"attachedfile/{file}/download", bytes)
+
+
+def _checksum(title: str, text: str) -> str:
+    return f"{zlib.crc32(f'{title} {text}'.encode()):08x}"

@@ -1,0 +1,93 @@
+"""Working through several images, so that one bad image does not stop the others."""
+
+import traceback
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Protocol
+
+from allred.cytomine.board import Board
+from allred.cytomine.records import Image
+from allred.cytomine.workspace import Workspace
+from allred.errors import AllredError, PixelSizeError
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    message: str
+    has_failed: bool = False
+    notes: Sequence[str] = ()
+    """What the person must be told besides."""
+    details: Sequence[str] = ()
+    """Lines for the terminal or the job's log."""
+
+    def text(self) -> str:
+        lines = (f"  {line}" for line in (*self.notes, *self.details))
+        return "\n".join([f"{self.name}: {'FAILED. ' * self.has_failed}{self.message}", *lines])
+
+
+class Shell(Protocol):
+    """The job or the command line. It is called on the main thread only."""
+
+    def progress(self, share: float, step: str) -> None: ...
+
+    def report(self, outcome: Outcome) -> None: ...
+
+    def rescue(self, image: Image, files: Mapping[str, bytes]) -> str:
+        """Keep a result that could not be published, and say where in a sentence."""
+        ...
+
+
+@dataclass
+class Batch:
+    workspace: Workspace
+    shell: Shell
+    outcomes: list[Outcome] = field(default_factory=list)
+
+    def images(self, step: str, share: float = 1.0) -> Iterator[Image]:
+        """`share` is the part of the whole work that is done when the last has been taken."""
+        ids = self.workspace.image_ids()
+        for number, image_id in enumerate(ids):
+            image = None
+            with self.failing_alone(f"Image {image_id}"):
+                image = self.workspace.image(image_id)
+            if image:
+                self.shell.progress(share * number / len(ids), f"{step} {self.workspace.name_of(image)}")
+                yield image
+
+    def skips_unscored(self, board: Board) -> bool:
+        """In a whole project, an image that was never scored is no fault."""
+        request = self.workspace.request
+        if is_skipped := not request.images and request.settings.method not in board.ledger.runs:
+            self.add(Outcome(self.workspace.name_of(board.image), "Skipped: it has no score."))
+        return is_skipped
+
+    def add(self, outcome: Outcome) -> None:
+        self.outcomes.append(outcome)
+        self.shell.report(outcome)
+
+    @contextmanager
+    def failing_alone(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except PixelSizeError as error:
+            option = self.workspace.request.wording.pixel_size
+            remedy = f"Set it in the image's details in Cytomine, or give {option}."
+            self.add(Outcome(name, f"{error.problem} {remedy}", has_failed=True))
+        except (AllredError, OSError) as error:
+            self.add(Outcome(name, str(error), has_failed=True))
+        except Exception as error:
+            trace = self.workspace.gateway.credentials.scrubbed(traceback.format_exc())
+            self.add(Outcome(name, unexpected(error), has_failed=True, details=trace.splitlines()))
+
+    def occasion(self) -> str:
+        """Who ran this, and when."""
+        user = self.workspace.user
+        who = f"job {user.job}" if user.job else f"run by {user.username}"
+        return f"{who}, {datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def unexpected(error: Exception) -> str:
+    return f"The program failed ({type(error).__name__}). Send its log to your administrator."

@@ -1,0 +1,135 @@
+"""Putting a score on an image and its regions, and taking it off."""
+
+import math
+from collections.abc import Mapping
+
+from allred.cytomine.annotations import Bounds
+from allred.cytomine.board import Board
+from allred.cytomine.ledger import Mark
+from allred.cytomine.metadata import Metadata
+from allred.cytomine.properties import RUN, Edition, headline, reading_properties
+from allred.cytomine.records import Domain
+from allred.regions import Role
+from allred.result import RegionReading, Summary
+
+RESTRICTED_NOTE = (
+    "The project is restricted, so scores that may not go on the image or a region are on a rectangle "
+    "drawn around it."
+)
+
+
+class Posting:
+    """Made before the board announces its plan, since it may add rectangles to that plan."""
+
+    def __init__(
+        self, board: Board, edition: Edition, summary: Summary, label: str, annotations: Mapping[str, int]
+    ) -> None:
+        self._board, self._edition, self._summary, self._label = board, edition, summary, label
+        self.group = edition.group("holders")
+        self.extras: dict[str, str] = {}
+        """Further properties of the image."""
+        self._outlines = {a.id: a for a in (*board.drawn, *board.reviewed) if a.dimensions == 2}
+        self._direct: list[tuple[Domain, RegionReading]] = []
+        self._held: dict[Bounds, RegionReading] = {}
+        for region in summary.regions:
+            outline = self._outlines.get(annotations.get(region.name, 0))
+            if outline is None or region.role is Role.EXCLUDE:
+                continue
+            if board.workspace.may_write_on(outline.user):
+                self._direct.append((outline, region))
+            else:
+                self._held[self._free_rectangle(outline.bounds)] = region
+        board.plan(self.group, [Mark(self.group, board.user, bounds) for bounds in self._held])
+
+    @property
+    def notes(self) -> list[str]:
+        return [RESTRICTED_NOTE] if self._held or self._board.has_own_home else []
+
+    def preview(self) -> list[str]:
+        values = reading_properties(self._summary, self._label) | self.extras
+        return [
+            "Would write these properties on the image, and their like on each region:",
+            *(f"  {self._edition.key(key)}: {value}" for key, value in values.items()),
+        ]
+
+    def adopt_if_ledger_is_lost(self) -> bool:
+        """A score of ours with no ledger means that somebody deleted the ledger."""
+        board = self._board
+        hosts = [] if board.ledger.revision else [board.home.of, *(outline for outline, _ in self._direct)]
+        for host in hosts:
+            values = {(each.key, each.value or "") for each in board.metadata(host).properties()}
+            if any(key == self._edition.key(RUN) for key, _ in values):
+                board.ledger.values[host.id] = values
+        return bool(hosts and board.ledger.values)
+
+    def withdraw(self) -> None:
+        """Take the earlier score off, before the dots that it describes are changed."""
+        for host in self._board.home.of, *self._earlier_hosts():
+            self._write(self._board.metadata(host), {})
+        self._board.home.describe(self._title, "No score: the last run did not finish.", may_add=False)
+
+    def record(self) -> None:
+        """Note the values in the ledger, which must be stored before they are."""
+        for host, values in self._wanted():
+            self._board.ledger.values.setdefault(host.id, set()).update(values.items())
+
+    def post(self) -> None:
+        wanted = self._wanted()
+        scored = {host.id for host, _ in wanted}
+        for host in self._earlier_hosts():
+            if host.id not in scored:
+                self._write(self._board.metadata(host), {})
+        for host, values in wanted:
+            self._write(self._board.metadata(host), values)
+        cautions = [flag.message for flag in self._summary.flags if not flag.declines]
+        extras = [f"{text}." for text in self.extras.values()]
+        text = [headline(self._summary), *cautions, *extras, f"For research use. Run: {self._label}."]
+        self._board.home.describe(self._title, " ".join(text))
+
+    @property
+    def _title(self) -> str:
+        return f"{self._edition.key('Allred')}:"
+
+    def _wanted(self) -> list[tuple[Domain, dict[str, str]]]:
+        board = self._board
+        holders = [
+            (board.present[mark.id], self._held[mark.bounds])
+            for mark in board.ledger.of(self.group, board.user)
+            if mark.id and mark.bounds in self._held
+        ]
+        wanted = [
+            (host, reading_properties(region, self._label)) for host, region in (*self._direct, *holders)
+        ]
+        wanted.append((board.home.of, reading_properties(self._summary, self._label) | self.extras))
+        return [(host, {self._edition.key(k): v for k, v in values.items()}) for host, values in wanted]
+
+    def _earlier_hosts(self) -> list[Domain]:
+        board, run_key = self._board, self._edition.key(RUN)
+        known = self._outlines | board.present
+        return [
+            known[host]
+            for host, values in board.ledger.values.items()
+            if host in known
+            and host != board.home.of.id
+            and any(key == run_key for key, _ in values)
+            and board.workspace.may_write_on(known[host].user)
+        ]
+
+    def _write(self, metadata: Metadata, values: Mapping[str, str]) -> None:
+        keys, ours = self._edition.keys, self._board.ledger.values.get(metadata.of.id, set())
+        for each in metadata.properties():
+            if each.key in keys and (each.key, each.value) not in ours:
+                # A person typed this one, so it makes room instead of being replaced.
+                metadata.rename_property(each, f"{each.key} (manual)")
+        metadata.set_properties(keys, values)
+
+    def _free_rectangle(self, around: Bounds) -> Bounds:
+        width_px, height_px = self._board.image.size_px
+        left, top = (float(max(0, math.floor(side))) for side in around[:2])
+        right, bottom = (
+            float(min(width_px, math.ceil(around[2]))),
+            float(min(height_px, math.ceil(around[3]))),
+        )
+        while (left, top, right, bottom) in self._held:
+            left += 0.25
+        return left, top, right, bottom

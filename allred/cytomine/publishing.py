@@ -1,0 +1,92 @@
+"""Storing a finished analysis: first the dots, then the files, and last the score."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from allred.cytomine.analysis import Analysis
+from allred.cytomine.board import Board
+from allred.cytomine.fields import choose_shown
+from allred.cytomine.ledger import Mark, Published
+from allred.cytomine.posting import Posting
+from allred.cytomine.properties import DOTS, Edition
+from allred.result import Run
+
+# Two centres this close are one nucleus.
+SAME_NUCLEUS_UM = 3.0
+
+
+def same_nucleus_px(run: Run) -> float:
+    return SAME_NUCLEUS_UM / (run.pixel_size_um or 1)
+
+
+@dataclass
+class Publication:
+    """Making one only plans. Nothing is written until `store`."""
+
+    board: Board
+    analysis: Analysis
+    label: str
+    grade_terms: Sequence[int]
+    region_annotations: dict[str, int]
+
+    def __post_init__(self) -> None:
+        board, result = self.board, self.analysis.result
+        self._edition = edition = Edition(result.run.method)
+        self._dots, self._fields = edition.group("dots"), edition.group("fields")
+        self._posting = Posting(board, edition, result, self.label, self.region_annotations)
+
+        tumor, limit = result.cells[result.cells.tumor], board.workspace.request.max_points
+        cells, fields = choose_shown(tumor, limit, result.run.pixel_size_um or 1, board.image.size_px)
+        rows = zip(cells.x_px.round(2).tolist(), cells.y_px.round(2).tolist(), cells.grade, strict=True)
+        dots = [Mark(self._dots, board.user, (x, y, x, y), self.grade_terms[grade]) for x, y, grade in rows]
+        self._had_dots = bool(board.ledger.of(self._dots, board.user))
+        self._added, self._removed = board.plan(self._dots, dots, same_nucleus_px(result.run))
+        board.plan(self._fields, [Mark(self._fields, board.user, bounds) for bounds in fields])
+        self._field_count = len(fields)
+
+        self.notes = [*self.analysis.notes, *self._posting.notes]
+        if len(cells) < len(tumor):
+            self._posting.extras[DOTS] = (
+                f"All {len(tumor)} tumour nuclei were scored; the {len(cells)} in {len(fields)} outlined "
+                "fields have dots"
+            )
+            self.notes.append(f"{self._posting.extras[DOTS]}.")
+
+    def preview(self) -> list[str]:
+        return [
+            f"Would add {self._added} dots, remove {self._removed} untouched ones of an earlier run, "
+            f"and outline {self._field_count} fields.",
+            f"Would attach {', '.join(map(self._edition.file, self.analysis.files))}, and a description.",
+            *self._posting.preview(),
+        ]
+
+    def store(self, progress: Callable[[float], None]) -> None:
+        board, posting, method = self.board, self._posting, self._edition.method
+        ledger = board.ledger
+        is_ledger_lost = posting.adopt_if_ledger_is_lost()
+        changes_dots = is_ledger_lost or (self._had_dots and bool(self._added or self._removed))
+        if changes_dots:
+            ledger.runs.pop(method, None)
+        board.announce(adopt=is_ledger_lost)
+        if changes_dots:
+            posting.withdraw()
+        board.draw(progress)
+
+        result_file, cells_file, _ = board.attach(
+            {self._edition.file(name): content for name, content in self.analysis.files.items()}
+        )
+        ledger.runs[method] = Published(
+            label=self.label,
+            user=board.user,
+            is_job=bool(board.workspace.user.job),
+            grade_terms=list(self.grade_terms),
+            result_file=result_file,
+            cells_file=cells_file,
+            region_annotations=self.region_annotations,
+        )
+        dots = [board.present[m.id] for m in ledger.of(self._dots, board.user) if m.id in board.present]
+        if dots:
+            ledger.first_dot_ms.setdefault(method, min(dot.created_ms for dot in dots))
+        posting.record()
+        board.settle([self._dots, self._fields, posting.group])
+        posting.post()

@@ -1,0 +1,51 @@
+"""What a person asks for, in the launch form or on the command line."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from allred.settings import Settings
+
+DEFAULT_MAX_POINTS = 50_000
+
+TermChoice = int | str | None
+"""A term's id or name."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wording:
+    """How the shell in use names its inputs, for the remedy in an error."""
+
+    pixel_size: str = "--mpp"
+    region_term: str = "--region-term"
+    all_tissue: str = "--all-tissue"
+    grade_terms: str = "--grade-terms"
+    model: str = "--model"
+    layer: str = "--layer"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    project: int | None = None
+    """None takes the project of the first image."""
+    images: tuple[int, ...] = ()
+    """Empty means every image of the project."""
+    settings: Settings = field(default_factory=Settings)
+    stored_model: int | str | None = None
+    """The id or name of a model attached to the project."""
+    region_term: TermChoice = None
+    exclude_term: TermChoice = None
+    control_term: TermChoice = None
+    grade_terms: tuple[TermChoice, ...] = ()
+    """Existing terms for N, W, M and S: all four, or none."""
+    all_tissue: bool = False
+    """Score all tissue of an image that has no region."""
+    max_points: int = DEFAULT_MAX_POINTS
+    """For each image; 0 lifts the limit."""
+    layer: int | str | None = None
+    """The id or user name of the person whose outlines and points are read; None is whoever runs this."""
+    radius_um: float = 3.0
+    upload_disagreements: bool = False
+    dry_run: bool = False
+    out: Path | None = None
+    scheduler: str | None = None
+    wording: Wording = Wording()

@@ -1,0 +1,50 @@
+"""Scoring the dots as people have corrected them. The automatic score stays beside the corrected one."""
+
+from msgspec.structs import replace
+
+from allred.cytomine.analysis import Analysis
+from allred.cytomine.board import Board
+from allred.cytomine.edits import Edits
+from allred.cytomine.keeping import save_files
+from allred.cytomine.outcomes import Batch, Outcome
+from allred.cytomine.posting import Posting
+from allred.cytomine.properties import CORRECTIONS, Edition, corrections_text, headline
+from allred.cytomine.records import Image
+from allred.cytomine.terms import Ontology
+
+
+def rescore(batch: Batch) -> None:
+    workspace = batch.workspace
+    workspace.require_writable()
+    ontology = Ontology(workspace)
+    for image in batch.images("Rescoring"):
+        with batch.failing_alone(workspace.name_of(image)):
+            _rescore(batch, image, ontology)
+
+
+def _rescore(batch: Batch, image: Image, ontology: Ontology) -> None:
+    workspace, request = batch.workspace, batch.workspace.request
+    board, edition = Board(workspace, image), Edition(request.settings.method, is_corrected=True)
+    if batch.skips_unscored(board):
+        return
+    edits = Edits(board, ontology, edition.method)
+    # The project may have been blinded since the run.
+    result = replace(edits.result, run=replace(edits.result.run, image=workspace.name_of(image)))
+    changes = corrections_text(result.correction) if result.correction else ""
+    analysis = Analysis.of(result, workspace.slide(image))
+    if request.out:
+        save_files(request.out / str(image.id), {edition.file(n): file for n, file in analysis.files.items()})
+
+    label = f"corrects [{edits.published.label}]; {batch.occasion()}"
+    posting = Posting(board, edition, result, label, edits.published.region_annotations)
+    posting.extras[CORRECTIONS] = changes
+    if not request.dry_run:
+        board.announce()
+        board.draw(lambda share: None)
+        board.attach({edition.file(name): content for name, content in analysis.files.items()})
+        posting.record()
+        board.settle([posting.group])
+        posting.post()
+    notes = [*edits.notes, *analysis.notes, *posting.notes]
+    details = posting.preview() if request.dry_run else []
+    batch.add(Outcome(workspace.name_of(image), f"{headline(result)} {changes}.", False, notes, details))

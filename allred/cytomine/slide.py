@@ -1,0 +1,90 @@
+"""A Cytomine image as a `Slide`, read window by window."""
+
+import io
+from collections.abc import Mapping
+from functools import partial
+
+import cv2
+import numpy as np
+from PIL import Image as Picture
+
+from allred.cytomine.gateway import Gateway, Refused, Unsettled
+from allred.cytomine.records import Image
+from allred.errors import AllredError
+from allred.slides.slide import Box, Rgb
+
+# One tile of a 40x slide with its margins, and far below the size that servers shrink or refuse.
+_WINDOW_PX = 2560
+# The older servers pass a window on as fractions of the slide, which can round to the next pixel.
+_ROUNDING_PX = 1
+_SUFFICIENT_OVERVIEW_PX = 1024
+
+
+class RemoteSlide:
+    waiting_readers = 6
+    bounds_origin_px = (0, 0)
+
+    def __init__(self, gateway: Gateway, image: Image, name: str) -> None:
+        self._gateway, self._image = gateway, image
+        self.name = name
+        self.width_px, self.height_px = image.size_px
+        self.pixel_size = image.pixel_size
+        self.notes: Mapping[str, str] = {"source": f"PNG windows of Cytomine image {image.id}"}
+
+    def read(self, box: Box, reduction: int) -> Rgb:
+        # The Java servers cannot scale a window, so all are fetched at full resolution.
+        reduced = Box(*(side // reduction for side in box))
+        pixels = np.empty((reduced.height, reduced.width, 3), np.uint8)
+        side = max(1, _WINDOW_PX // reduction)
+        for top in range(reduced.top, reduced.bottom, side):
+            for left in range(reduced.left, reduced.right, side):
+                part = Box(left, top, left + side, top + side).overlap(reduced)
+                window = self._window(part.scaled(reduction))
+                pixels[part.slices_in(reduced)] = _resized(window, part.width, part.height)
+        return pixels
+
+    def overview(self, max_side_px: int) -> Rgb:
+        decode, query = partial(self._checked_overview, max_side_px), {"maxSize": max_side_px}
+        try:
+            return self._gateway.download(f"imageinstance/{self._image.id}/thumb.png", decode, query)
+        except Refused:
+            # The oldest servers have this route only for the image behind the project's copy.
+            return self._gateway.download(f"abstractimage/{self._image.base_image}/thumb.png", decode, query)
+
+    def _window(self, box: Box) -> Rgb:
+        path = f"imageinstance/{self._image.id}/window-{box.left}-{box.top}-{box.width}-{box.height}.png"
+        try:
+            return self._gateway.download(path, partial(_checked_window, box))
+        except AllredError as error:
+            raise AllredError(f"The pixels at {box.left}, {box.top} could not be read. {error}") from None
+
+    def _checked_overview(self, max_side_px: int, content: bytes) -> Rgb:
+        pixels = _decoded(content)
+        height, width = pixels.shape[:2]
+        scale = max(width, height) / max(self.width_px, self.height_px)
+        is_whole = max(abs(width - scale * self.width_px), abs(height - scale * self.height_px)) <= 2
+        # Servers may cap a large overview, or take it from the nearest level below.
+        if not is_whole or max(width, height) + 2 < min(max_side_px, _SUFFICIENT_OVERVIEW_PX):
+            raise Unsettled(f"Cytomine sent an overview of {width} x {height} px instead of {max_side_px}.")
+        excess = max(1, max(width, height) / max_side_px)
+        return _resized(pixels, max(1, round(width / excess)), max(1, round(height / excess)))
+
+
+def _checked_window(box: Box, content: bytes) -> Rgb:
+    pixels = _decoded(content)
+    height, width = pixels.shape[:2]
+    if max(abs(width - box.width), abs(height - box.height)) > _ROUNDING_PX:
+        raise Unsettled(f"Cytomine sent {width} x {height} px instead of {box.width} x {box.height}.")
+    return _resized(pixels, box.width, box.height)
+
+
+def _decoded(content: bytes) -> Rgb:
+    try:
+        picture = Picture.open(io.BytesIO(content))
+        return np.asarray(picture if picture.mode == "RGB" else picture.convert("RGB"))
+    except (OSError, SyntaxError, ValueError, Picture.DecompressionBombError):
+        raise Unsettled("Cytomine sent a damaged picture.") from None
+
+
+def _resized(pixels: Rgb, width: int, height: int) -> Rgb:
+    return np.asarray(cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA), np.uint8)

@@ -1,0 +1,81 @@
+"""Storing marks exactly once, on a server that has no duplicate check and may fail at any point."""
+
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from allred.cytomine.annotations import Annotation, Annotations
+from allred.cytomine.gateway import Unsettled
+from allred.cytomine.ledger import Ledger, Mark
+from allred.errors import AllredError
+
+# A batch locks the project for everyone who is drawing in it, so its size follows the server's speed.
+_BATCH_RANGE = (25, 500)
+_BATCH_S = 3.0
+_LATE_COMMIT_PAUSES = 10
+
+
+class Upload:
+    """The one writer of a layer."""
+
+    def __init__(self, annotations: Annotations, ledger: Ledger, user: int) -> None:
+        self._annotations, self._ledger, self._user = annotations, ledger, user
+        self._gateway = annotations.gateway
+        self._was_unsettled = False
+
+    def run(self, progress: Callable[[float], None]) -> list[Annotation]:
+        """Delete the retired marks and store the pending ones. Returns the layer, as it was verified."""
+        due = [mark for mark in self._ledger.marks if mark.id is None]
+        for _ in range(self._gateway.attempts):
+            self._delete_retired()
+            self._store([mark for mark in due if mark.id is None], progress)
+            if self._was_unsettled:
+                # A batch that timed out may be committed long after it was given up.
+                self._gateway.pause(_LATE_COMMIT_PAUSES)
+                self._was_unsettled = False
+            layer = self._annotations.of_user(self._user)
+            self._ledger.claim(layer, due)
+            present = {annotation.id for annotation in layer}
+            self._ledger.marks = [m for m in self._ledger.marks if not self._is_retired(m) or m.id in present]
+            if all(mark.id for mark in due) and not any(map(self._is_retired, self._ledger.marks)):
+                return layer
+        raise AllredError(
+            f"Cytomine holds {sum(bool(mark.id) for mark in due)} of the {len(due)} annotations sent, "
+            "or still holds old ones. Run again when the server is well."
+        )
+
+    def _is_retired(self, mark: Mark) -> bool:
+        return mark.is_retired and mark.user == self._user
+
+    def _delete_retired(self) -> None:
+        for mark in filter(self._is_retired, self._ledger.marks):
+            self._annotations.delete(mark.id or 0)
+
+    def _store(self, marks: Sequence[Mark], progress: Callable[[float], None]) -> None:
+        done, size = 0, _BATCH_RANGE[0]
+        while batch := marks[done : done + size]:
+            started = time.monotonic()
+            self._store_batch(batch)
+            done += len(batch)
+            suitable = _BATCH_S * size / max(time.monotonic() - started, 1e-3)
+            size = int(np.clip(min(suitable, 4 * size), *_BATCH_RANGE))
+            progress(done / len(marks))
+
+    def _store_batch(self, batch: Sequence[Mark]) -> None:
+        is_in_doubt = False
+
+        def attempt() -> None:
+            nonlocal is_in_doubt
+            if is_in_doubt:
+                corners = np.array([mark.bounds for mark in batch])
+                within = (*corners[:, :2].min(axis=0), *corners[:, 2:].max(axis=0))
+                self._ledger.claim(self._annotations.of_user(self._user, within), batch)
+            try:
+                if missing := [mark for mark in batch if mark.id is None]:
+                    self._annotations.add([m.geometry for m in missing], [m.term for m in missing])
+            except Unsettled:
+                is_in_doubt = self._was_unsettled = True
+                raise
+
+        self._gateway.retried(attempt)

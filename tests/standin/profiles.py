@@ -1,0 +1,31 @@
+"""How the generations of server differ."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    is_java: bool = False
+    """Nested batch replies with status 200, no jobs, refused windows, no duplicate check on properties."""
+    is_oldest: bool = False
+    """`resolution`, no thumbnail of an instance, and unset placeholders left on the command line."""
+    signs_path: bool = True
+    pages_terms: bool = False
+    """`ontologyId`, pages of 20 by default, and an empty 200 for a refusal."""
+    has_algo_field: bool = True
+
+    def class_of(self, kind):
+        return f"be.cytomine.{'domain.' * self.is_java}{kind}"
+
+
+PROFILES = {
+    profile.name: profile
+    for profile in (
+        Profile("grails-3.0", is_oldest=True),
+        Profile("grails"),
+        Profile("java-4", is_java=True),
+        Profile("java-5", is_java=True, has_algo_field=False),
+        Profile("monorepo", is_java=True, signs_path=False, pages_terms=True, has_algo_field=False),
+    )
+}
