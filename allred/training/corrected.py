@@ -7,6 +7,7 @@ import numpy as np
 
 from allred.cohort.receipt import Receipt, content_id
 from allred.errors import AllredError
+from allred.methods.interface import EVERY_NUCLEUS_COUNTED
 from allred.report.files import CELLS_CSV, RESULT_JSON, read_summary
 from allred.tables.points import UNKNOWN, Frame, read_points
 from allred.training.labelled import LabelledSlide
@@ -39,6 +40,8 @@ def corrected_slide(folder: Path, images: Path | None) -> LabelledSlide:
     dots = read_points(folder / CELLS_CSV, frame=Frame.of(run))
     # Nobody reviews the grade of a nucleus that is not counted, so it would only echo the old model.
     dots = replace(dots, grade=np.where(dots.tumor == 0, np.int8(UNKNOWN), dots.grade))
+    if any(flag.code == EVERY_NUCLEUS_COUNTED.code for flag in summary.flags):
+        dots = replace(dots, tumor=np.where(dots.tumor == 1, np.int8(UNKNOWN), dots.tumor))  # nobody said so
     is_square = run.pixel_height_um in (None, run.pixel_size_um)
     return LabelledSlide(
         run.image,

@@ -105,7 +105,9 @@ def _region_files(folder: Path, names: Sequence[str]) -> dict[str, Path]:
             images_called.setdefault(called.casefold(), set()).add(name)
     files: dict[str, Path] = {}
     for file in sorted((folder / REGIONS_FOLDER).glob("[!.]*")):
-        fitting = images_called.get(file.stem.casefold(), set())
+        # A name such as case.cytomine.wkt also says which way y points.
+        stem = file.stem.casefold()
+        fitting = images_called.get(stem) or images_called.get(Path(stem).stem, set())
         if len(fitting) != 1 or fitting <= files.keys():
             raise AllredError(
                 f"{file} is not the one region file of one image in {IMAGES_CSV}. Name it after its "

@@ -1,0 +1,136 @@
+import csv
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import allred
+from allred.errors import AllredError
+from allred.training.calibration import fit_limits
+from tests.training.sets import drawn, run, write_table
+
+THEIR_LIMITS_OD = (0.12, 0.5, 0.85)
+
+
+def their_grade(dab_od):
+    return np.searchsorted(np.float32(THEIR_LIMITS_OD), dab_od, side="right")
+
+
+def save_with_every_strength(seed, path):
+    """The drawn nuclei have three strengths; fading the picture from left to right fills the gaps."""
+    slide = drawn(seed, 512)
+    white = slide.pixels.max(axis=(0, 1)).astype(float)
+    strength = np.linspace(0.35, 1.5, slide.width_px)[None, :, None]
+    slide.pixels = (white * (slide.pixels / white) ** strength).round().astype(np.uint8)
+    return slide.save(path)
+
+
+def write_their_set(folder, images, pixel_size_um=0.5):
+    """Dots a little off the nuclei, graded by another laboratory's limits."""
+    folder.mkdir()
+    random, rows = np.random.default_rng(0), []
+    for image in images:
+        cells = allred.analyze(image, settings=allred.Settings(pixel_size_um=pixel_size_um)).cells
+        x_px, y_px = ((xy + random.uniform(-1.5, 0, len(cells))).clip(0) for xy in (cells.x_px, cells.y_px))
+        rows += [
+            (image, x, y, "NWMS"[g]) for x, y, g in zip(x_px, y_px, their_grade(cells.dab_od), strict=True)
+        ]
+    write_table(folder / "images.csv", ("image", "mpp"), [(image, pixel_size_um) for image in images])
+    write_table(folder / "points.csv", ("image", "x", "y", "grade"), rows)
+    return folder
+
+
+def assert_recovered(model, unseen_images):
+    settings = allred.Settings(model=model, pixel_size_um=0.5)
+    results = [allred.analyze(image, settings=settings) for image in unseen_images]
+    record = json.loads((model / "training.json").read_text())
+    assert results[0].run.grade_limits_od == pytest.approx(THEIR_LIMITS_OD, abs=0.03)
+    assert results[0].run.model_hash == record["after"]["model_hash"] != record["before"]["model_hash"]
+    assert np.concatenate([r.cells.grade == their_grade(r.cells.dab_od) for r in results]).mean() >= 0.95
+    assert record["before"]["grade_agreement"] < 0.95 <= record["after"]["grade_agreement"]
+    assert not set(record["training_images"]) & set(record["validation_images"])
+
+
+@pytest.fixture(scope="module")
+def images(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("images")
+    return [save_with_every_strength(seed, folder / f"{seed}.tif") for seed in range(5)]
+
+
+def test_recovers_another_laboratorys_limits(images, tmp_path):
+    output = run("train", write_their_set(tmp_path / "set", images[:4]), "--out", tmp_path / "model")
+
+    assert_recovered(tmp_path / "model", images[4:])
+    assert "new model is better" in output
+    assert "model-labelled" not in output
+
+
+def test_recovers_them_on_real_tissue(data, tmp_path):
+    images = sorted((data / "endonuke").glob("*.jpg"))[::8]
+
+    run("train", write_their_set(tmp_path / "set", images[::2]), "--out", tmp_path / "model")
+
+    assert_recovered(tmp_path / "model", images[1::2])
+
+
+def test_recovers_them_from_corrected_results_and_ignores_untouched_ones(images, tmp_path):
+    results = tmp_path / "results"
+    run("score", *images, "--all-nuclei", "--out", results)
+    with pytest.raises(AllredError, match="has been corrected"):
+        run("train", results, "--out", tmp_path / "model")
+    for image in images[:4]:
+        table = results / image.name / "cells.csv"
+        with table.open() as file:
+            rows = [
+                row | {"grade": "NWMS"[their_grade(np.float32(row["dab_od"]))]}
+                for row in csv.DictReader(file)
+            ]
+        write_table(table, rows[0].keys(), [row.values() for row in rows])
+
+    run("train", results, "--out", tmp_path / "model")
+
+    assert_recovered(tmp_path / "model", images[4:])
+    assert images[4].name not in (tmp_path / "model" / "training.json").read_text()
+
+
+def test_says_when_the_new_model_is_no_better(images, tmp_path):
+    their_set = write_their_set(tmp_path / "set", images[:4])
+    run("train", their_set, "--out", tmp_path / "first")
+
+    output = run("train", their_set, "--model", tmp_path / "first", "--out", tmp_path / "second")
+
+    assert "no better" in output
+
+
+def test_calibration_loads_no_torch(drawn_set, tmp_path):
+    code = "import sys; sys.modules['torch'] = None; from allred.cli import main; main()"
+    subprocess.run([sys.executable, "-c", code, "train", drawn_set, "--out", tmp_path / "model"], check=True)
+
+    assert (tmp_path / "model" / "model.json").is_file()
+
+
+@given(st.integers(0, 10_000), st.lists(st.floats(0.08, 0.4), min_size=3, max_size=3))
+def test_limits_survive_careless_labels(seed, gaps):
+    random, limits = np.random.default_rng(seed), np.cumsum(gaps)
+    dab_od = random.uniform(0, limits[-1] + 0.3, 2000)
+    grade = np.searchsorted(limits, dab_od, side="right")
+    grade[:100] = random.integers(4, size=100)
+
+    assert fit_limits(dab_od, grade) == pytest.approx(limits, abs=0.02)
+
+
+def test_nuclei_with_no_dab_stay_negative_whatever_their_labels():
+    dab_od = np.repeat([0.0, 0.0, 0.3, 0.5, 0.8], [10, 15, 20, 10, 10])
+    grade = np.repeat([0, 1, 1, 2, 3], [10, 15, 20, 10, 10])
+
+    assert fit_limits(dab_od, grade) == pytest.approx((0.15, 0.4, 0.65))
+
+
+@pytest.mark.parametrize("dab_od", [(0, 0.5, 0.3, 0.8), (0.8, 0.5, 0.3, 0), (0, 0, 0, 0)])
+def test_grades_that_do_not_follow_dab_are_refused(dab_od):
+    with pytest.raises(AllredError, match="gives no limit between"):
+        fit_limits(np.repeat(dab_od, 20), np.repeat(range(4), 20))
