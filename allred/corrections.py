@@ -78,6 +78,7 @@ def score_points(points: Points, run: Run, earlier: Summary | None = None) -> Re
     cells = _as_cells(points)
     if earlier is None:
         return _assess_by_name(cells, points.region, run, flags)
+    flags += _review_flags(100, earlier.counts_all_nuclei.total - len(cells), earlier.counts_all_nuclei.total)
     result = _reassess(cells, structs.replace(earlier, run=run), flags)
     correction = Correction(automatic=_automatic_reading(earlier), relabelled=None, added=None, deleted=None)
     return structs.replace(result, correction=correction)

@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path, PureWindowsPath
 
 from msgspec import structs
@@ -130,11 +131,17 @@ def _same_image(name: str, among: Iterable[str]) -> str | None:
         return name
 
     def fits(other: str) -> bool:
-        a, b = PureWindowsPath(name.casefold()), PureWindowsPath(other.casefold())
-        return not name or not other or a.name in (b.name, b.stem) or a.stem == b.name
+        (own_file, own_stem), (file, stem) = _file_and_stem(name), _file_and_stem(other)
+        return not name or not other or own_file in (file, stem) or own_stem == file
 
     fitting = list(filter(fits, among))
     return fitting[0] if len(fitting) == 1 else None
+
+
+@cache
+def _file_and_stem(name: str) -> tuple[str, str]:
+    path = PureWindowsPath(name.casefold())  # splits at either kind of slash
+    return path.name, path.stem
 
 
 def _paired_names(ours: Iterable[str], theirs: Iterable[str], predicted: Path, truth: Path) -> dict[str, str]:

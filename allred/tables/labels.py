@@ -1,6 +1,7 @@
 """What a class name such as `Tumor: 2+` says about a nucleus."""
 
 import re
+import unicodedata
 from typing import NamedTuple
 
 from allred.scoring import GRADE_NAMES, Grade
@@ -53,7 +54,7 @@ ADVICE = (
 
 def parse_label(name: str, *, numbers_are_grades: bool = False) -> Label | None:
     """None for a name with an unknown word or a contradiction. A bare number may be any class's index."""
-    name = re.sub(r"\bno[nt][\s_-]*tumou?r", "nontumor", name.casefold().replace("n/a", ""))
+    name = re.sub(r"\bno[nt][\s_-]*tumou?r", "nontumor", _plain(name))
     if numbers_are_grades:
         name = re.sub(r"^\+?(\d)([.,]0+)?$", r"\1", name)
     known = _WORDS | _NUMBERS if numbers_are_grades else _WORDS
@@ -63,3 +64,7 @@ def parse_label(name: str, *, numbers_are_grades: bool = False) -> Label | None:
             return None
         label = label.joined(known[word])
     return label
+
+
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().replace("n/a", "").rstrip(".")

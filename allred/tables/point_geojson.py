@@ -79,7 +79,7 @@ def parse_point_geojson(text: str, name: str, frame: Frame) -> Points:
         raise AllredError(f"{name} holds no points or detections. Select them before exporting.")
     check_row_count(len(positions), name)
     x_px, y_px = (_array(positions) + frame.bounds_origin_px).T
-    return Points.labelled(x_px, y_px, np.repeat(np.array(labels, np.int8).reshape(-1, 3), sizes, axis=0))
+    return Points.of(x_px, y_px, *np.repeat(np.array(labels, np.int8).reshape(-1, 3), sizes, axis=0).T)
 
 
 def _centres(feature: _Node) -> list[_Position]:

@@ -25,6 +25,11 @@ _YES_NO = dict.fromkeys(("1", "true", "yes", "y"), 1) | dict.fromkeys(("0", "fal
 
 def parse_point_table(text: str, name: str, frame_of: Callable[[str], Frame]) -> dict[str, Points]:
     table = parse_table(text, name, _names_both_axes, "the columns x and y")
+    if (type_column := table.find("object type")) is not None:
+        is_area = table.text(type_column).is_in(["Annotation", "TMA core", "Tile", "Image"])
+        table.refuse(
+            is_area, type_column, "is not a nucleus. Export detections, or export points as GeoJSON."
+        )
     (x_column, x_in_um), (y_column, y_in_um) = _axis(table, "x"), _axis(table, "y")
     x, y = table.numbers(x_column), table.numbers(y_column)
     dab_column, region_column = table.find("dab od"), table.find("region")
@@ -33,7 +38,7 @@ def parse_point_table(text: str, name: str, frame_of: Callable[[str], Frame]) ->
     region: ArrayLike = ""
     if region_column is not None:
         names, codes = _names(table, region_column)
-        region = np.array(names, object)[codes]
+        region = np.array([name.replace("\xa0", " ") for name in names], object)[codes]
     points = Points.of(x, y, grade, positive, tumor, dab_od, region)
 
     keys = set(map(key_of, table.header))

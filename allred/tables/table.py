@@ -22,7 +22,9 @@ MISSING = ("", "-", "–", "—", "?", "na", "n/a", "n.a.", "#n/a", "nan", "none
 _SEPARATORS = "\t;,|"
 _MAX_TITLE_ROWS = 30
 _SAMPLE_CHARACTERS = 100_000
+_SAMPLE_ROWS = 300
 _SPARE_COLUMNS = 3
+_FOOTER = r"(?i)^(total|sum|mean|average|median|sd):?$"
 
 
 def key_of(name: str) -> str:
@@ -136,6 +138,8 @@ def parse_table(text: str, name: str, is_header: IsHeader, wanted: str) -> Table
     is_blank = pl.all_horizontal(pl.col(columns) == "")
     is_repeated_header = pl.all_horizontal(pl.col(str(i)) == cell for i, cell in enumerate(header))
     cells = cells.filter(~is_blank & ~is_repeated_header)
+    while len(cells) and re.match(_FOOTER, cells[-1, columns[0]]):
+        cells = cells[:-1]
     too_long = cells.filter(pl.any_horizontal(pl.col(columns[len(header) :]) != ""))
     if len(too_long):
         raise AllredError(
@@ -146,7 +150,7 @@ def parse_table(text: str, name: str, is_header: IsHeader, wanted: str) -> Table
 
 
 def _find_header(text: str, name: str, is_header: IsHeader, wanted: str) -> tuple[int, str, list[str]]:
-    sample = text[:_SAMPLE_CHARACTERS].split("\n")
+    sample = text[:_SAMPLE_CHARACTERS].split("\n")[:_SAMPLE_ROWS]
     for index, line in enumerate(sample[:_MAX_TITLE_ROWS]):
         for separator in _SEPARATORS:
             header, below = _rows([line], separator), _rows(sample[index + 1 :], separator)

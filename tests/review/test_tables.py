@@ -35,6 +35,7 @@ def rows(points):
         ("Case 7, second reader\n\n" + CLEAN.replace("\n", "\n,,,,,\n\n")).encode(),
         ("sep=;\n" + CLEAN.replace(",", ";")).encode(),
         CLEAN.replace("\n3", "\nx,y,tumor,grade,dab_od,region\n3").encode(),
+        (CLEAN + "Total,2004.25,1,,,\n").encode(),
         gzip.compress(CLEAN.encode()),
     ],
 )
@@ -88,6 +89,7 @@ def test_spellings_of_a_grade(spelling, grade, positive, tumor):
         (b"image,x,y\na,1,2\nb,1,2", "2 images"),
         (b"image,x,y\na,1,2\n,1,2", "names no image"),
         ("Centroid X µm\tCentroid Y µm\n1\t2".encode(), "pixel size is unknown"),
+        (b"Object type,Centroid X px,Centroid Y px\nAnnotation,1,2", "is not a nucleus"),
         (b"PK\x03\x04", "Save the sheet as CSV"),
         (gzip.compress(CLEAN.encode())[:-9], "damaged"),
         (b'{"type": "Point", "coordinates": [1]}', "not valid GeoJSON"),
