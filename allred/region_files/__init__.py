@@ -7,7 +7,7 @@ from shapely.affinity import affine_transform
 
 from allred.errors import AllredError
 from allred.region_files import from_json, from_wkt
-from allred.region_files.frames import Placement, conversion
+from allred.region_files.frames import Placement, conversion, named_after
 from allred.region_files.outlines import MAX_FILE_BYTES, RegionFileError, area_of
 from allred.region_files.roles import check_roles_are_clear, role_of
 from allred.regions import Region, with_unique_names
@@ -15,7 +15,7 @@ from allred.result import Run
 from allred.slides.slide import Slide
 from allred.tables.source import read_text
 
-__all__ = ["read_regions"]
+__all__ = ["named_after", "read_regions"]
 
 
 def read_regions(path: str | PathLike[str], slide: Slide | Run | None = None) -> list[Region]:

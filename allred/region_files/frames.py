@@ -49,14 +49,18 @@ class Placement:
             )
 
 
+def named_after(path: Path) -> str:
+    """The name of a region file without its extension and frame, by which it is paired with an image."""
+    return Path(path.stem).stem if _frame_word(path) in _NAMED_FRAMES else path.stem
+
+
 def conversion(path: Path, origin: Origin, placement: Placement | None) -> list[float]:
     """Shapely's affine matrix from the frame of a file to the engine's. The file's name has the last word."""
 
     def renamed(frame: str) -> str:
-        return f"{path.stem}.{frame}{path.suffix}"
+        return f"{named_after(path)}.{frame}{path.suffix or '.txt'}"
 
-    parts = reversed(path.name.lower().split("."))
-    named = next((_NAMED_FRAMES[part] for part in parts if part in _NAMED_FRAMES), None)
+    named = _NAMED_FRAMES.get(_frame_word(path))
     frame = named or origin
     if frame is Origin.UNKNOWN:
         raise RegionFileError(
@@ -88,3 +92,7 @@ def conversion(path: Path, origin: Origin, placement: Placement | None) -> list[
             f"does, or {renamed('top-left')} if it counts from the corner of the whole slide."
         )
     return [1, 0, 0, 1, 0, 0]
+
+
+def _frame_word(path: Path) -> str:
+    return Path(path.stem).suffix.lower()[1:]

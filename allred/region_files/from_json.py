@@ -74,7 +74,8 @@ def _from_cytomine(nodes: list[_Node]) -> Drawing:
 
 
 def _from_geojson(nodes: list[_Node]) -> Drawing:
-    drawn, vertices, is_from_qupath = [], 0, False
+    drawn: list[tuple[int, bytes, str, str]] = []
+    vertices, is_from_qupath = 0, False
     for number, node in enumerate(nodes, 1):
         properties = _properties(node)
         kind = str(properties.get("objecttype") or properties.get("object_type") or node.id).lower()

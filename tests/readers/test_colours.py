@@ -9,6 +9,7 @@ import tifffile
 from PIL import Image, ImageCms
 
 from allred import AllredError
+from allred.slides.files import open_slide
 from allred.slides.slide import UNSCANNED
 from tests.readers.images import described, difference, read_all, texture, write_ome, write_tiff
 
@@ -45,6 +46,14 @@ def test_sixteen_bits_are_scaled_by_the_range_in_use(tmp_path, bits, kind):
         write_tiff(path, deep, **({"tile": (64, 64)} if kind == "tiles" else {"byteorder": ">"}))
     assert np.array_equal(read_all(path)[1:], PIXELS[1:])
     assert described(path).notes["bit depth"].startswith(f"{bits} bits")
+
+
+def test_every_level_of_a_sixteen_bit_pyramid_is_scaled_alike(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "deep.tif") as tiff:
+        for side, value in (256, 4100), (64, 4090):
+            tiff.write(np.full((side, side, 3), value, np.uint16), tile=(64, 64), subfiletype=side < 256)
+    with open_slide(tmp_path / "deep.tif") as slide:
+        assert slide.overview(64).max() == slide.overview(256).max() == 64
 
 
 @pytest.mark.parametrize("kind", ["png", "unassalpha", "assocalpha"])

@@ -1,5 +1,6 @@
 import gzip
 import json
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 from shapely.geometry import mapping
 
 from allred import AllredError, Role
-from allred.region_files import read_regions
+from allred.region_files import named_after, read_regions
 from allred.region_files.outlines import MAX_FILE_BYTES, MAX_REGIONS, MAX_VERTICES
 from allred.result import Run
 from allred.slides.files import open_slide
@@ -208,6 +209,11 @@ def test_a_file_that_may_be_mirrored_needs_its_frame_in_its_name(read, suffix, e
         read(export(TUMOR_Y_UP), f"roi.{suffix}")
     assert only(read(export(TUMOR_Y_UP), f"roi.cytomine.{suffix}")).equals(TUMOR)
     assert only(read(export(TUMOR), f"roi.top-left.{suffix}")).equals(TUMOR)
+
+
+def test_the_frame_is_no_part_of_the_name_that_pairs_a_file_with_its_image():
+    names = ["a.svs.geojson", "a.Cytomine.wkt", "a.svs.top-left.wkt", "cytomine.geojson"]
+    assert [named_after(Path(name)) for name in names] == ["a.svs", "a", "a.svs", "cytomine"]
 
 
 def test_flipping_needs_the_height_of_a_slide_or_a_run(read):

@@ -55,9 +55,15 @@ def open_tiff(path: Path, handles: ExitStack) -> Pyramid:
     picked = pick(tiff, name)
     tags = picked.levels[0][0].keyframe
     check_slide_size(name, tags.imagewidth, tags.imagelength)
-    levels = [_level(name, pages) for pages in picked.levels]
+    planes = [_planes(name, pages) for pages in picked.levels]
+    # One format for all levels, or the overview's white would not be the white of the pixels.
+    pixel_format = _pixel_format(name, picked.levels[0], planes[0])
+    levels = [
+        TiledLevel(stored, page.keyframe.imagewidth, page.keyframe.imagelength, pixel_format)
+        for stored, (page, *_) in zip(planes, picked.levels, strict=True)
+    ]
     pixel_size = _pixel_size(tiff, picked)
-    notes = {"reader": "OME-TIFF" if tiff.is_ome else "TIFF", **levels[0].pixel_format.notes, **picked.notes}
+    notes = {"reader": "OME-TIFF" if tiff.is_ome else "TIFF", **pixel_format.notes, **picked.notes}
 
     orientation = tags.tags.valueof("Orientation", 1)
     # Slide viewers show a tiled image as it is stored, whatever the tag says.
@@ -69,14 +75,13 @@ def open_tiff(path: Path, handles: ExitStack) -> Pyramid:
     return Pyramid(name, levels, pixel_size, notes)
 
 
-def _level(name: str, pages: list[Any]) -> TiledLevel:
-    tags = pages[0].keyframe
+def _planes(name: str, pages: list[Any]) -> list[Segments]:
     planes = [plane for page in pages for plane in planes_of(page)]
     if planes[0].width_px * planes[0].height_px > MAX_WHOLE_PIXELS:
         raise too_large_in_one_piece(name)
     if planes[0].width_px > MAX_STRIP_WIDTH_PX:
         raise AllredError(f"{name} is stored in strips wider than {MAX_STRIP_WIDTH_PX:,} px. {SAVE_AS_TILES}")
-    return TiledLevel(planes, tags.imagewidth, tags.imagelength, _pixel_format(name, pages, planes))
+    return planes
 
 
 def _pixel_format(name: str, pages: list[Any], planes: list[Segments]) -> PixelFormat:

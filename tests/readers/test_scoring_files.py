@@ -1,0 +1,74 @@
+"""From files to a result, for the inputs whose handling shows only there."""
+
+import json
+
+import cv2
+import numpy as np
+import pytest
+import shapely
+from shapely.geometry import mapping
+
+from allred import AllredError, Settings, analyze
+from allred.demo import draw_slide
+from allred.region_files import read_regions
+from allred.slides.files import open_slide
+from tests.readers.images import write_ome
+
+ONE_WORKER = Settings(workers=1)
+SQUARE_PIXELS = {"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.5}
+
+
+@pytest.fixture(scope="module")
+def drawn():
+    return draw_slide(768, 576, glass_um=40)
+
+
+def scored(image, regions):
+    with open_slide(image) as slide:
+        return analyze(slide, read_regions(regions, slide), ONE_WORKER)
+
+
+def test_pixels_that_are_not_square_give_the_same_nuclei(drawn, tmp_path):
+    wide = cv2.resize(drawn.pixels, None, fx=2, fy=1, interpolation=cv2.INTER_CUBIC)
+    narrow_pixels = SQUARE_PIXELS | {"PhysicalSizeX": 0.25}
+    square = analyze(write_ome(tmp_path / "a.tif", drawn.pixels, metadata=SQUARE_PIXELS), [], ONE_WORKER)
+    narrow = analyze(write_ome(tmp_path / "b.tif", wide, metadata=narrow_pixels), [], ONE_WORKER)
+    assert len(square.cells) > 100
+    assert len(narrow.cells) == pytest.approx(len(square.cells), rel=0.04)
+    assert narrow.cells.x_px.mean() == pytest.approx(2 * square.cells.x_px.mean(), rel=0.02)
+
+
+def test_one_outline_from_qupath_and_from_cytomine_holds_the_same_nuclei(drawn, tmp_path):
+    image = write_ome(tmp_path / "a.tif", drawn.pixels, metadata=SQUARE_PIXELS)
+    outline = shapely.Polygon([(90, 90), (680, 110), (110, 400)])
+    (tmp_path / "a.geojson").write_text(json.dumps(mapping(outline)))
+    (tmp_path / "a.cytomine.wkt").write_text("POLYGON ((90 486, 680 466, 110 176, 90 486))")
+    qupath, cytomine = (scored(image, tmp_path / name).cells for name in ("a.geojson", "a.cytomine.wkt"))
+    assert len(qupath) > 30
+    assert np.array_equal(qupath.y_px, cytomine.y_px)
+
+
+def test_regions_on_glass_and_off_the_slide_are_reported_not_negative(drawn, tmp_path):
+    image = write_ome(tmp_path / "a.tif", drawn.pixels, metadata=SQUARE_PIXELS)
+    boxes = shapely.box(-100, -100, 40, 300), shapely.box(5000, 0, 5100, 100)
+    (tmp_path / "a.geojson").write_text(json.dumps([mapping(box) for box in boxes]))
+    result = scored(image, tmp_path / "a.geojson")
+    assert [reading.status for reading in (result, *result.regions)] == ["indeterminate"] * 3
+    assert any("Region 1, Region 2" in flag.message for flag in result.flags)
+
+
+@pytest.mark.parametrize(
+    ("file", "cause"), [("CMU-1-Small-Region.svs", "wrong stain"), ("test3-DAPI-2-(387).ndpi", "brightfield")]
+)
+def test_scans_of_other_stains_are_indeterminate(data, file, cause):
+    result = analyze(data / "formats" / file, [], ONE_WORKER)
+    assert result.status == "indeterminate"
+    assert cause in result.flags[0].message
+
+
+def test_a_damaged_fluorescence_scan_is_never_scored(data):
+    try:
+        outcome = analyze(data / "formats/Mirax2-Fluorescence-2.mrxs", [], ONE_WORKER).status
+    except AllredError as error:
+        outcome = str(error)
+    assert outcome == "indeterminate" or "is damaged" in outcome
