@@ -17,7 +17,7 @@ def demo(out: OutOption = Path("demo")) -> None:
     from allred.demo import draw_slide
     from allred.display import counts_text
     from allred.report.files import REPORT_HTML
-    from allred.result import Flag
+    from allred.report.page import SYNTHETIC
     from allred.slides.files import open_slide
 
     out.mkdir(parents=True, exist_ok=True)
@@ -28,10 +28,7 @@ def demo(out: OutOption = Path("demo")) -> None:
         tumor = Region(outline.buffer(200).buffer(-200) - shapely.Point(1700, 700).buffer(150), "Tumour")
         with open_slide(image) as slide:
             result = analyze(slide, [tumor], progress=lambda done, total: show(done / total))
-            synthetic = Flag(
-                "synthetic", "The image is synthetic: it was drawn by a program.", from_image=True
-            )
-            result = replace(result, flags=(*result.flags, synthetic))
+            result = replace(result, flags=(*result.flags, SYNTHETIC))
             note = save(result, slide, image.absolute(), out)
 
     truth = assess(drawn.truth, [tumor], result.run)

@@ -15,28 +15,26 @@ def result_folders(images: Iterable[Path], out: Path) -> dict[Path, Path]:
 
     An image that is named twice is returned once.
     """
-    by_source: dict[str, Path] = {}
-    for image in images:
-        by_source.setdefault(str(image.parent.resolve() / image.name), image)
-    receipts = earlier_receipts(out)
-    earlier = {receipt.source: folder for folder, receipt in receipts.items()}
-    folders = {source: earlier[source] for source in by_source if source in earlier}
+    # A link to a file keeps its own name.
+    sources = dict.fromkeys(i.resolve() if i.is_dir() else i.parent.resolve() / i.name for i in images)
+    earlier = {Path(receipt.source): folder for folder, receipt in earlier_receipts(out).items()}
+    folders = {image: earlier[image] for image in sources if image in earlier}
     # Letter case does not tell folders apart on macOS or Windows.
     taken = {SUMMARY_CSV, *(folder.name.casefold() for folder in folders.values())}
 
     def is_free(folder: Path, image: Path) -> bool:
-        if folder.name.casefold() in taken or folder.is_file():
+        if folder.name.casefold() in taken or folder.is_file() or folder.resolve() == image:
             return False
         owner = Receipt.read(folder).content
         with suppress(OSError):
             return not owner or owner == content_id(image)
         return False
 
-    for source, image in by_source.items():
-        if source not in folders:
-            folders[source] = next(f for f in _candidates(out, image) if is_free(f, image))
-            taken.add(folders[source].name.casefold())
-    return {Path(source): folders[source] for source in by_source}
+    for image in sources:
+        if image not in folders:
+            folders[image] = next(f for f in _candidates(out, image) if is_free(f, image))
+            taken.add(folders[image].name.casefold())
+    return {image: folders[image] for image in sources}
 
 
 def earlier_receipts(out: Path) -> dict[Path, Receipt]:
@@ -55,6 +53,5 @@ def set_aside(folder: Path, *names: str) -> Path:
 
 
 def _candidates(out: Path, image: Path) -> Iterator[Path]:
-    name = image.name.strip(".") and image.name  # "." and ".." name no folder of their own
-    yield out / (name or "image")
-    yield from (out / f"{name} ({number})" for number in count(2))
+    yield out / (image.name or "image")
+    yield from (out / f"{image.name} ({number})" for number in count(2))

@@ -52,6 +52,8 @@ def checksum(path: Path) -> int:
 
 def content_id(image: Path) -> str:
     """From the size and both ends of the file, since reading all of a slide costs as much as scoring it."""
+    if image.is_dir():
+        return _digest([content_id(file) for file in image_files(image)[:8]])
     size = image.stat().st_size
     with image.open("rb") as file:
         start = file.read(_SAMPLE_BYTES)
@@ -60,7 +62,9 @@ def content_id(image: Path) -> str:
 
 
 def image_files(image: Path) -> list[Path]:
-    """An MRXS slide keeps its pixels in a folder of the same name."""
+    """A DICOM slide may be named by its folder, and an MRXS slide has a folder of its own name."""
+    if image.is_dir():
+        return sorted(filter(Path.is_file, image.iterdir()))
     return [image, *sorted(image.with_suffix("").glob("*"))] if image.suffix.lower() == ".mrxs" else [image]
 
 

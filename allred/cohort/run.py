@@ -16,6 +16,7 @@ from allred.cores import granted_cores
 from allred.errors import AllredError
 from allred.pipeline import Progress
 from allred.report.files import RESULT_JSON, read_summary
+from allred.report.page import load_template
 from allred.settings import Settings
 
 _ROI_SUFFIXES = (".geojson", ".json", ".wkt")
@@ -69,6 +70,8 @@ def score_cohort(
                     yield Outcome(image, folder, error=str(error))
                 else:
                     tasks[executor.submit(score_image, task, None if scheduler else watch(image))] = task
+            if scheduler is None:
+                load_template()  # while the first slide is opened, which takes one core
             for future in as_completed(tasks):
                 yield _outcome(future, tasks[future])
         finally:

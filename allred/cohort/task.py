@@ -41,20 +41,11 @@ class Outcome:
 
 
 def score_image(task: Task, progress: Progress | None = None) -> Outcome:
-    if not task.image.is_file():
-        raise AllredError(f"{task.image} is not a file. Check the path, and name images, not their folder.")
+    if not task.image.exists():
+        raise AllredError(f"{task.image} does not exist. Check the path.")
     run_id = fingerprint(task.image, task.roi, task.settings)
-    receipt = Receipt.read(task.folder)
-    if receipt.finished_with == run_id and all((task.folder / name).is_file() for name in _OUTPUTS):
-        if receipt.source != str(task.image):
-            replace(receipt, source=str(task.image)).write(task.folder)
-        summary = files.read_summary(task.folder / files.RESULT_JSON)
-        edited = [] if summary.correction else receipt.changed(task.folder, *_EDITABLE)
-        note = (
-            f"The edits to {' and '.join(edited)} are kept; `allred rescore` scores them." if edited else None
-        )
-        return Outcome(task.image, task.folder, summary, skipped=True, note=note)
-
+    if finished := _finished(task, run_id):
+        return finished
     with open_slide(task.image) as slide:
         regions = []
         if task.roi:
@@ -80,3 +71,18 @@ def save(result: Result, slide: Slide, image: Path, folder: Path, run_id: str = 
     checksums = {name: checksum(folder / name) for name in _EDITABLE}
     replace(unfinished, finished_with=run_id, checksums=checksums).write(folder)
     return note
+
+
+def _finished(task: Task, run_id: str) -> Outcome | None:
+    receipt = Receipt.read(task.folder)
+    if receipt.finished_with != run_id or not all((task.folder / name).is_file() for name in _OUTPUTS):
+        return None
+    try:
+        summary = files.read_summary(task.folder / files.RESULT_JSON)
+    except AllredError:
+        return None
+    if receipt.source != str(task.image):
+        replace(receipt, source=str(task.image)).write(task.folder)
+    edited = [] if summary.correction else receipt.changed(task.folder, *_EDITABLE)
+    note = f"The edits to {' and '.join(edited)} are kept; `allred rescore` scores them." if edited else None
+    return Outcome(task.image, task.folder, summary, skipped=True, note=note)

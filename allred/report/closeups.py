@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import shapely
 
 from allred.cells import Cells
+from allred.regions import Role
 from allred.report import drawing, sampling
 from allred.report.drawing import MARKS, Mark, ScaleBar
 from allred.result import Result
@@ -30,6 +32,8 @@ class FieldPicture:
     """Left, top, width and height in full-resolution pixels."""
     dots: dict[Mark, str]
     """An SVG path for each class."""
+    borders: list[tuple[Role, str]]
+    """An SVG path for each outline that crosses the field, to explain nuclei that have no dot."""
     counts: Counts
     reason: str
     scale_bar: ScaleBar
@@ -94,8 +98,10 @@ def take_closeups(
         ]
         return Strip(chosen.title, chosen.total, crops)
 
+    drawn = [region for region in result.regions if region.outline_wkt and region.role is not Role.PIECE]
+    borders = [(region.role, shapely.from_wkt(region.outline_wkt).boundary) for region in drawn]
     return Closeups(
-        [_field_picture(field, urls[field.box], cells[field.rows], view, pixel_um) for field in fields],
+        [_field_picture(f, urls[f.box], cells[f.rows], borders, view, pixel_um) for f in fields],
         [strip(chosen) for chosen in gallery],
         strip(positives) if positives else None,
         _CROP_PX * pixel_um,
@@ -107,25 +113,42 @@ def _reads(fields: list[Box], crops: Iterable[Box]) -> list[list[Box]]:
     groups = defaultdict[object, list[Box]](list, {field: [field] for field in fields})
     for crop in crops:
         square = crop.left // _SHARED_READ_PX, crop.top // _SHARED_READ_PX
-        groups[next((field for field in fields if not field.overlap(crop).is_empty), square)].append(crop)
+        groups[next((field for field in fields if _touch(field, crop)), square)].append(crop)
     return list(groups.values())
 
 
+def _touch(a: Box, b: Box) -> bool:
+    return a.left < b.right and b.left < a.right and a.top < b.bottom and b.top < a.bottom
+
+
 def _field_picture(
-    field: sampling.Field, url: str, cells: Cells, view: ScaledSlide, pixel_um: float
+    field: sampling.Field,
+    url: str,
+    cells: Cells,
+    borders: list[tuple[Role, shapely.Geometry]],
+    view: ScaledSlide,
+    pixel_um: float,
 ) -> FieldPicture:
     box, step_x, step_y = field.box, view.step_x_px, view.step_y_px
     points = np.column_stack([cells.x_px / step_x - box.left, cells.y_px / step_y - box.top])
     marks = drawing.mark_indices(cells)
+    left, top, right, bottom = box.left * step_x, box.top * step_y, box.right * step_x, box.bottom * step_y
+    crossing = shapely.clip_by_rect(np.array([line for _, line in borders], object), left, top, right, bottom)
+    lines = shapely.transform(crossing, lambda xy: (xy - (left, top)) / (step_x, step_y))
     return FieldPicture(
         url=url,
         width_px=box.width,
         height_px=box.height,
-        on_slide=(box.left * step_x, box.top * step_y, box.width * step_x, box.height * step_y),
+        on_slide=(left, top, right - left, bottom - top),
         dots={
             mark: "".join(f"M{x:.1f} {y:.1f}{mark.shape}" for x, y in points[marks == index].tolist())
             for index, mark in enumerate(MARKS)
         },
+        borders=[
+            (role, drawing.svg_path(line.simplify(0.5)))
+            for (role, _), line in zip(borders, lines, strict=True)
+            if not line.is_empty
+        ],
         counts=cells.tumor_counts(),
         reason=field.reason,
         scale_bar=drawing.scale_bar(box.width, pixel_um),
@@ -134,4 +157,4 @@ def _field_picture(
 
 def _od_text(dab_od: np.float32) -> str:
     # Rounded down, so that a weak nucleus is never shown at the limit for moderate.
-    return f"{np.floor(max(dab_od, 0) * 100) / 100:.2f}"
+    return f"{np.floor(dab_od.clip(0) * 100) / 100:.2f}"

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+import shapely
 from numpy.typing import NDArray
 
 from allred.cells import Cells
@@ -56,6 +57,11 @@ def jpeg_url(rgb: NDArray[np.uint8], quality: int = 88) -> str:
 
 def png_url(rgba: NDArray[np.uint8]) -> str:
     return _url("png", cv2.imencode(".png", cv2.cvtColor(rgba, cv2.COLOR_RGBA2BGRA))[1])
+
+
+def svg_path(lines: shapely.Geometry) -> str:
+    parts = (shapely.get_coordinates(line).tolist() for line in shapely.get_parts(lines))
+    return "".join("M" + " ".join(f"{x:.0f},{y:.0f}" for x, y in part) for part in parts)
 
 
 def scale_bar(width_px: float, pixel_um: float) -> ScaleBar:

@@ -1,6 +1,8 @@
 """The files of one result."""
 
+import math
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
@@ -8,7 +10,7 @@ import numpy as np
 import orjson
 
 from allred.errors import AllredError
-from allred.report.atomic import write_atomically, write_together
+from allred.report.atomic import Content, write_atomically, write_together
 from allred.report.page import render_report
 from allred.report.text import spreadsheet_text
 from allred.result import FORMAT_VERSION, Result, Summary
@@ -37,15 +39,15 @@ def write_result(result: Result, folder: Path, slide: Slide | None = None) -> No
     score = result_json(result)
     if not (folder / RESULT_JSON).exists():
         write_atomically(folder / RESULT_JSON, score)
-    write_together(
-        {
-            folder / RESULT_JSON: score,
+    with ThreadPoolExecutor(1) as background:
+        page = background.submit(render_report, result, slide)
+        tables: dict[Path, Content] = {
             folder / CELLS_CSV: _csv_chunks(result),
             folder / CELLS_GEOJSON: cells_geojson(result),
         }
-    )
-    (folder / REPORT_HTML).unlink(missing_ok=True)  # it shows the earlier score
-    write_atomically(folder / REPORT_HTML, render_report(result, slide).encode())
+        write_together({folder / RESULT_JSON: score, **tables})
+        (folder / REPORT_HTML).unlink(missing_ok=True)  # it shows the earlier score
+        write_atomically(folder / REPORT_HTML, page.result().encode())
 
 
 def result_json(result: Summary) -> bytes:
@@ -109,9 +111,11 @@ def _csv_chunks(result: Result) -> Iterator[bytes]:
     for start in range(0, len(result.cells), _CHUNK_ROWS):
         cells = result.cells[start : start + _CHUNK_ROWS]
         positions = orjson.dumps(np.column_stack([cells.x_px, cells.y_px]), option=orjson.OPT_SERIALIZE_NUMPY)
-        # Rounded down, so that no density is printed above a grade limit that it did not reach.
-        densities, density_of = np.unique(np.floor(cells.dab_od * 1000), return_inverse=True)
-        density_texts = np.array([b"" if np.isnan(d) else b"%.3f" % (d / 1000) for d in densities], object)
+        # Rounded down, so that no density is printed at a grade limit that it did not reach.
+        densities, density_of = np.unique(np.floor(cells.dab_od * 1000) / 1000, return_inverse=True)
+        density_texts = np.array(
+            [b"" if math.isnan(od) else b"%.3f" % od for od in densities.tolist()], object
+        )
         parts = [b""] * (4 * len(cells))
         parts[0::4] = positions[2:-2].split(b"],[")
         parts[1::4] = classes[cells.tumor.astype(int), cells.grade].tolist()

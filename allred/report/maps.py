@@ -114,10 +114,9 @@ def _outlines(result: Result, tolerance_px: float) -> list[Outline]:
     outlines = []
     for number, (region, area) in enumerate(zip(result.regions, simple, strict=True), 1):
         if area is not None and not area.is_empty:
-            rings = [shapely.get_coordinates(ring) for ring in shapely.get_rings(shapely.get_parts(area))]
-            path = "".join("M" + " ".join(f"{x:.0f},{y:.0f}" for x, y in r.tolist()) + "z" for r in rings)
-            x_px, y_px = rings[0][rings[0][:, 1].argmin()]
-            outlines.append(Outline(number, region.role, path, (x_px, y_px)))
+            vertices = shapely.get_coordinates(area)
+            x_px, y_px = vertices[vertices[:, 1].argmin()]
+            outlines.append(Outline(number, region.role, drawing.svg_path(area.boundary), (x_px, y_px)))
     return outlines
 
 

@@ -3,8 +3,7 @@
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
-
-import jinja2
+from typing import TYPE_CHECKING
 
 from allred import scoring
 from allred.display import counts_text, status_text
@@ -13,8 +12,14 @@ from allred.report import maps, wording
 from allred.report.closeups import Closeups, take_closeups
 from allred.report.drawing import MARKS
 from allred.report.histogram import dab_histogram
-from allred.result import Result
+from allred.result import Flag, Result
 from allred.slides.slide import PixelSize, Rgb, Slide
+
+if TYPE_CHECKING:
+    import jinja2
+
+SYNTHETIC = Flag("synthetic", "The image is synthetic: it was drawn by a program.", from_image=True)
+"""A result with this flag gets a banner."""
 
 _ASSETS = Path(__file__).with_name("assets")
 _READERS = 2
@@ -25,15 +30,17 @@ def render_report(result: Result, slide: Slide | None = None) -> str:
     """Without the slide, or if it can no longer be read, the page has everything but pictures of tissue."""
     run = result.run
     size_px = (run.width_px, run.height_px) if run.width_px and run.height_px else None
-    size_px = size_px or (slide and (slide.width_px, slide.height_px))
+    if slide:
+        size_px = slide.width_px, slide.height_px
     with ThreadPoolExecutor(1 + _READERS + (slide.waiting_readers if slide else 0)) as pool:
         pictures = pool.submit(_pictures, result, slide, pool)
-        template, histogram = _template(), dab_histogram(result)
+        template, histogram = load_template(), dab_histogram(result)
         overview, closeups, problem = pictures.result()
     return template.render(
         result=result,
         run=run,
-        is_synthetic=any(flag.code == "synthetic" for flag in result.flags),
+        is_synthetic=any(flag.code == SYNTHETIC.code for flag in result.flags),
+        flags=[flag for flag in result.flags if flag.code != SYNTHETIC.code],
         regions=result.regions[:_MAX_REGION_ROWS],
         maps=maps.draw_maps(result, overview, size_px),
         histogram=histogram,
@@ -63,7 +70,10 @@ def _pictures(
 
 
 @cache
-def _template() -> jinja2.Template:
+def load_template() -> "jinja2.Template":
+    """Takes as long as rendering does, so a caller with an idle thread may call it early."""
+    import jinja2
+
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_ASSETS),
         autoescape=True,

@@ -47,8 +47,10 @@ def choose_fields(result: Result, view: ScaledSlide) -> list[Field]:
     x_px, y_px = cells.x_px / view.step_x_px, cells.y_px / view.step_y_px
     width, height = _FIELD_PX
     columns, rows = -(-view.bounds.width // width), -(-view.bounds.height // height)
-    column_of = (x_px / width).astype(int).clip(0, columns - 1)
-    square_of = (y_px / height).astype(int).clip(0, rows - 1) * columns + column_of
+    # Equal squares, each a little smaller than a field, so that none at the edge is a sliver.
+    across_px, down_px = view.bounds.width / columns, view.bounds.height / rows
+    column_of = (x_px / across_px).astype(int).clip(0, columns - 1)
+    square_of = (y_px / down_px).astype(int).clip(0, rows - 1) * columns + column_of
 
     def count(chosen: NDArray[np.bool_]) -> Rows:
         return np.bincount(square_of[chosen], minlength=rows * columns)
@@ -64,7 +66,9 @@ def choose_fields(result: Result, view: ScaledSlide) -> list[Field]:
         if positives.any():
             reasons.setdefault(int(by_share[0]), "least positive")
         others = by_share[~np.isin(by_share, list(reasons))]
-        reasons |= dict.fromkeys(_spread(others, _FIELDS - len(reasons) - is_control.any()).tolist(), "")
+        reasons |= dict.fromkeys(
+            _spread(others, _FIELDS - len(reasons) - bool(is_control.any())).tolist(), ""
+        )
     if is_control.any():
         reasons.setdefault(
             int((count(is_control) + 100 * count(is_control & is_stained)).argmax()), "control"
@@ -72,8 +76,10 @@ def choose_fields(result: Result, view: ScaledSlide) -> list[Field]:
 
     fields = []
     for square, reason in (reasons or {rows // 2 * columns + columns // 2: "no nuclei were found"}).items():
-        left = max(0, min(square % columns * width, view.bounds.right - width))
-        top = max(0, min(square // columns * height, view.bounds.bottom - height))
+        left = max(0, min(round((square % columns + 0.5) * across_px - width / 2), view.bounds.right - width))
+        top = max(
+            0, min(round((square // columns + 0.5) * down_px - height / 2), view.bounds.bottom - height)
+        )
         box = Box(left, top, left + width, top + height).overlap(view.bounds)
         inside = (x_px >= box.left) & (x_px < box.right) & (y_px >= box.top) & (y_px < box.bottom)
         fields.append(Field(box, np.flatnonzero(inside), reason))
@@ -90,7 +96,7 @@ def choose_gallery(result: Result, fields: list[Field]) -> list[Selection]:
         "Control, stained": is_control & is_stained,
     }
     in_fields = np.unique(np.concatenate([field.rows for field in fields]))
-    gallery = []
+    gallery: list[Selection] = []
     for title, members in classes.items():
         rows = in_fields[members[in_fields]]
         rows = rows if len(rows) >= _GALLERY_NUCLEI else np.flatnonzero(members)
