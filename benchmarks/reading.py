@@ -36,9 +36,7 @@ def compare(path: str, reduction: int) -> None:
         theirs, ours = (
             cpu_seconds(read, reference.dimensions, reduction) for read in (read_reference, slide.read)
         )
-    print(
-        f"Reduction {reduction}: OpenSlide {theirs:.2f} s, ours {ours:.2f} s, {theirs / ours:.1f} times as fast"
-    )
+    print(f"Reduction {reduction}: OpenSlide {theirs:.2f} s, ours {ours:.2f} s, ratio {theirs / ours:.1f}")
 
 
 if __name__ == "__main__":
