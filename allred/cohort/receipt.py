@@ -74,7 +74,7 @@ def fingerprint(image: Path, roi: Path | None, settings: Settings) -> str:
         [
             content_id(image),
             [(stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, image_files(image))],
-            roi and roi.read_bytes(),
+            roi and [roi.name, roi.read_bytes()],  # the name may state the frame
             asdict(settings) | {"workers": None, "model": model_hash(settings)},
             _software_id(),
         ]

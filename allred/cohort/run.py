@@ -1,5 +1,6 @@
 """A cohort from start to end. A bad image is recorded, and does not stop the others."""
 
+import glob
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, as_completed
@@ -15,11 +16,12 @@ from allred.cohort.task import Outcome, Task, score_image
 from allred.cores import granted_cores
 from allred.errors import AllredError
 from allred.pipeline import Progress
+from allred.region_files import named_after
 from allred.report.files import RESULT_JSON, read_summary
 from allred.report.page import load_template
 from allred.settings import Settings
 
-_ROI_SUFFIXES = (".geojson", ".json", ".wkt")
+_ROI_SUFFIXES = (".geojson", ".json", ".wkt", ".csv")
 # Such an image has too few tiles to keep several cores busy, and little memory is needed for it.
 _SMALL_FILE_BYTES = 8_000_000
 
@@ -107,7 +109,8 @@ def _roi_of(image: Path, roi: Path, uses: Counter[str]) -> Path:
     if not roi.is_dir():
         return roi
     for name in image.name, image.stem:
-        found = [path for suffix in _ROI_SUFFIXES if (path := roi / f"{name}{suffix}").is_file()]
+        files = (path for path in roi.glob(f"{glob.escape(name)}.*") if path.suffix in _ROI_SUFFIXES)
+        found = [path for path in files if named_after(path) == name]
         if len(found) > 1:
             raise AllredError(f"{image.name} has several files of regions in {roi}. Keep one.")
         if found and uses[name] > 1:

@@ -1,6 +1,8 @@
 """From files to a result, for the inputs whose handling shows only there."""
 
 import json
+import subprocess
+import sys
 
 import cv2
 import numpy as np
@@ -46,6 +48,31 @@ def test_one_outline_from_qupath_and_from_cytomine_holds_the_same_nuclei(drawn, 
     qupath, cytomine = (scored(image, tmp_path / name).cells for name in ("a.geojson", "a.cytomine.wkt"))
     assert len(qupath) > 30
     assert np.array_equal(qupath.y_px, cytomine.y_px)
+
+
+def test_a_cohort_finds_a_file_that_states_its_frame_and_notices_a_change_of_frame(drawn, tmp_path):
+    image = write_ome(tmp_path / "a [1].tif", drawn.pixels, metadata=SQUARE_PIXELS)
+    outline = tmp_path / "a [1].cytomine.wkt"
+    outline.write_text("POLYGON ((90 90, 680 90, 680 250, 90 250, 90 90))")
+
+    def mean_y_px():
+        command = [
+            sys.executable,
+            "-m",
+            "allred",
+            "score",
+            image,
+            "--roi",
+            tmp_path,
+            "--out",
+            tmp_path / "out",
+        ]
+        subprocess.run(command, check=True)
+        return np.loadtxt(tmp_path / "out/a [1].tif/cells.csv", delimiter=",", skiprows=1, usecols=1).mean()
+
+    assert mean_y_px() > 576 - 250
+    outline.rename(tmp_path / "a [1].top-left.wkt")
+    assert mean_y_px() < 250
 
 
 def test_regions_on_glass_and_off_the_slide_are_reported_not_negative(drawn, tmp_path):
