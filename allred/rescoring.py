@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from allred import __version__
 from allred.cells import Cells
+from allred.cohort.receipt import Receipt, content_id
 from allred.corrections import correct, score_points
 from allred.errors import AllredError, PixelSizeError
 from allred.region_files import read_regions
@@ -78,6 +79,13 @@ def save(result: Result, table: Path, out: Path, slide: Slide | None = None) -> 
             shutil.copy2(path, kept)
     files.write_result(result, out, slide)
     return kept
+
+
+def scored_image(folder: Path) -> Path | None:
+    """The image that `allred score` made this folder from, if it still lies there unchanged."""
+    receipt = Receipt.read(folder)
+    image = Path(receipt.source)
+    return image if receipt.source and image.exists() and receipt.content == content_id(image) else None
 
 
 def _record_in(folder: Path) -> Summary | None:

@@ -57,7 +57,9 @@ def synthetic_result(count: int, random: np.random.Generator) -> Result:
 
 def second_reader(cells: Cells, random: np.random.Generator) -> Cells:
     """Misses 5% of the nuclei, and marks the others about 1 um off."""
-    x_px, y_px = ((cells.x_px, cells.y_px) + random.normal(0, 1 / PIXEL_UM, (2, len(cells)))).round(1)
+    x_px, y_px = (np.array([cells.x_px, cells.y_px]) + random.normal(0, 1 / PIXEL_UM, (2, len(cells)))).round(
+        1
+    )
     return replace(cells, x_px=x_px, y_px=y_px)[random.random(len(cells)) < 0.95]
 
 

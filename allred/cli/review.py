@@ -27,7 +27,8 @@ def rescore(
         Option("--reviewed", metavar="FILE", help="Outlines of the fields, if CELLS covers only those."),
     ] = None,
     image: Annotated[
-        Path | None, Option("--image", metavar="FILE", help="The slide, for the report's pictures.")
+        Path | None,
+        Option("--image", metavar="FILE", help="The slide for the report's pictures, if it has moved."),
     ] = None,
 ) -> None:
     """Score corrected dots, without running the network.
@@ -43,6 +44,7 @@ def rescore(
     from allred.slides.files import open_slide
 
     result = rescoring.rescore(cells, marker, reviewed)
+    image = image or rescoring.scored_image(cells.parent)
     with open_slide(image) if image else nullcontext() as slide:
         kept = rescoring.save(result, cells, out, slide)
     say(f"{result.run.image or cells.name}\n{summary_text(result)}")

@@ -67,8 +67,9 @@ def read_scores(source: Path | bytes, raters: Sequence[str] = ()) -> ScoreTable:
     if len(set(names)) < len(names):
         raise AllredError(f"{name} has two raters of one name among {', '.join(names)}. Rename one.")
     if len(names) < 2:
+        found = f"{names[0]!r} only" if names else "no column"
         raise AllredError(
-            f"{name} has scores only in {names or 'no column'}, and agreement needs two raters. "
+            f"{name} has scores in {found}, and agreement needs two raters. "
             "Add a column of Allred scores, or name the columns with --rater."
         )
     numbered = [f"row {row}" for row in table.row_numbers]

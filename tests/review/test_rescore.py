@@ -1,3 +1,4 @@
+import csv
 import json
 
 import numpy as np
@@ -174,3 +175,19 @@ def test_merging_fields_equals_editing_the_whole_table(seed, share_shown):
 
     assert result.cells.grade.tolist() == np.where(shown, new, old)[~deleted].tolist()
     assert changes(result) == ((shown & ~deleted & (old != new)).sum(), 0, deleted.sum())
+
+
+def test_a_corrected_field_keeps_its_pictures_and_reaches_the_summary(allred, data, tmp_path):
+    command = "score", data / "bcdata/00.jpg", "--mpp", "0.25", "--out", "results"
+    assert not allred(*command).error
+    folder = tmp_path / "results/00.jpg"
+    pictures = (folder / "report.html").read_text().count("data:image/")
+    table = folder / "cells.csv"
+    table.write_text(table.read_text().replace(",N,", ",W,", 1))
+
+    assert "1 relabelled" in allred("rescore", table, "--out", folder).text
+    assert (folder / "report.html").read_text().count("data:image/") >= pictures > 0
+
+    allred(*command)
+    with (tmp_path / "results/summary.csv").open() as summary:
+        assert [row["corrected"] for row in csv.DictReader(summary)] == ["yes"]
