@@ -146,7 +146,7 @@ class Gateway:
     def _request(self, method: str, path: str, query: Query | None, accept: str, **options: Any) -> bytes:
         self.pause(0)
         if not hasattr(self._of_thread, "session"):
-            self._of_thread.session = requests.Session()
+            self._of_thread.session = self._session()
         headers = {"Accept": accept, "Date": formatdate(usegmt=True), "X-Requested-With": "XMLHTTPRequest"}
         origin = self.credentials.origin
         try:
@@ -174,6 +174,13 @@ class Gateway:
             raise Unsettled(f"The connection to {origin} failed.") from None
         self._check(response, f"{method} {path}")
         return response.content
+
+    def _session(self) -> requests.Session:
+        session = requests.Session()
+        # Read once: searching the environment for proxies takes longer than the rest of a request.
+        settings = session.merge_environment_settings(self._api, {}, None, None, None)
+        session.proxies, session.verify, session.trust_env = settings["proxies"], settings["verify"], False
+        return session
 
     def _check(self, response: requests.Response, request: str) -> None:
         status = response.status_code

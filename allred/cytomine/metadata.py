@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from html import escape
@@ -23,41 +23,53 @@ class Metadata:
     def properties(self) -> list[Property]:
         return self.gateway.get(f"{self.of.path}/property.json", Listing[Property]).collection
 
-    def set_properties(self, keys: Collection[str], values: Mapping[str, str]) -> None:
-        """Leave one property for each value, and no other under these keys.
+    def set_properties(
+        self, stages: Sequence[Sequence[str]], values: Mapping[str, str], ours: Collection[tuple[str, str]]
+    ) -> None:
+        """Leave one property for each value, and no other under the keys of the stages.
 
-        Old values go before any new one comes, so a failure never leaves two scores mixed. They go
-        from the first key to the last and come the other way, so no score stands without its flags.
+        Old values go before any new one comes, so a failure never leaves two scores mixed. Each stage is
+        verified before the next, so no score stands without its flags. A property that is not among
+        `ours` was typed by a person: it gets another key instead of being deleted.
         """
 
-        def differences() -> tuple[list[Property], list[str]]:
+        def differences() -> tuple[list[Property], set[str]]:
             present = sorted(self.properties(), key=lambda each: -each.id)
             right = {each.key: each.id for each in present if values.get(each.key) == each.value}
+            keys = [key for stage in reversed(stages) for key in stage]
             stale = [
                 each for key in keys for each in present if each.key == key and each.id != right.get(key)
             ]
-            return stale, [key for key in keys if key in values and key not in right]
+            return stale, values.keys() - right.keys()
 
         def attempt() -> None:
             stale, missing = differences()
             for each in stale:
+                if (each.key, each.value) not in ours and self._rename(each, f"{each.key} (manual)"):
+                    continue
                 self.gateway.delete(f"{self.of.path}/property/{each.id}.json")
-            for key in reversed(missing):
-                body = {**self.of.reference, "key": key, "value": values[key]}
-                self.gateway.create(f"{self.of.path}/property.json", body)
-            if (stale or missing) and any(differences()):
-                raise Unsettled("Cytomine did not keep the properties as they were sent.")
+            for stage in stages:
+                due = [key for key in stage if key in missing]
+                for key in due:
+                    body = {**self.of.reference, "key": key, "value": values[key]}
+                    self.gateway.create(f"{self.of.path}/property.json", body)
+                if stale or due:
+                    stale, missing = differences()
+                if stale or missing.intersection(stage):
+                    raise Unsettled("Cytomine did not keep the properties as they were sent.")
 
         self.gateway.retried(attempt)
 
-    def rename_property(self, old: Property, key: str) -> None:
+    def _rename(self, old: Property, key: str) -> bool:
+        """False if that key has that value already."""
         body = {**self.of.reference, "id": old.id, "key": key, "value": old.value}
-        path = f"{self.of.path}/property/{old.id}.json"
         try:
-            self.gateway.retried(lambda: self.gateway.send("PUT", path, object, body))
+            self.gateway.send("PUT", f"{self.of.path}/property/{old.id}.json", object, body)
         except Refused as refusal:
-            if refusal.status != HTTPStatus.CONFLICT:  # that value is there already
+            if refusal.status != HTTPStatus.CONFLICT:
                 raise
+            return False
+        return True
 
     def files(self) -> list[AttachedFile]:
         return self.gateway.get(f"{self.of.path}/attachedfile.json", Listing[AttachedFile]).collection

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from allred.cytomine.annotations import Bounds
 from allred.cytomine.board import Board
 from allred.cytomine.ledger import Mark
-from allred.cytomine.metadata import Metadata
 from allred.cytomine.properties import RUN, Edition, headline, reading_properties
 from allred.cytomine.records import Domain
 from allred.regions import Role
@@ -65,7 +64,7 @@ class Posting:
     def withdraw(self) -> None:
         """Take the earlier score off, before the dots that it describes are changed."""
         for host in self._board.home.of, *self._earlier_hosts():
-            self._write(self._board.metadata(host), {})
+            self._write(host, {})
         self._board.home.describe(self._title, "No score: the last run did not finish.", may_add=False)
 
     def record(self) -> None:
@@ -78,9 +77,9 @@ class Posting:
         scored = {host.id for host, _ in wanted}
         for host in self._earlier_hosts():
             if host.id not in scored:
-                self._write(self._board.metadata(host), {})
+                self._write(host, {})
         for host, values in wanted:
-            self._write(self._board.metadata(host), values)
+            self._write(host, values)
         cautions = [flag.message for flag in self._summary.flags if not flag.declines]
         extras = [f"{text}." for text in self.extras.values()]
         text = [headline(self._summary), *cautions, *extras, f"For research use. Run: {self._label}."]
@@ -115,13 +114,9 @@ class Posting:
             and board.workspace.may_write_on(known[host].user)
         ]
 
-    def _write(self, metadata: Metadata, values: Mapping[str, str]) -> None:
-        keys, ours = self._edition.keys, self._board.ledger.values.get(metadata.of.id, set())
-        for each in metadata.properties():
-            if each.key in keys and (each.key, each.value) not in ours:
-                # A person typed this one, so it makes room instead of being replaced.
-                metadata.rename_property(each, f"{each.key} (manual)")
-        metadata.set_properties(keys, values)
+    def _write(self, host: Domain, values: Mapping[str, str]) -> None:
+        ours = self._board.ledger.values.get(host.id, set())
+        self._board.metadata(host).set_properties(self._edition.stages, values, ours)
 
     def _free_rectangle(self, around: Bounds) -> Bounds:
         width_px, height_px = self._board.image.size_px

@@ -14,7 +14,7 @@ CORRECTIONS = "Allred corrections"
 _FIGURES = SCORE, "Allred proportion", "Allred intensity", "Percent positive", "H-score"
 _STATUS, _COUNTS, _FLAGS = "Receptor status", "Cell counts", "Allred flags"
 _CONTROL, _REGION = "Allred control", "Allred region"
-_KEYS = (*_FIGURES, _STATUS, _CONTROL, _COUNTS, _FLAGS, DOTS, CORRECTIONS, _REGION, RUN)
+_STAGES = (RUN, _REGION, _FLAGS, _COUNTS, DOTS, CORRECTIONS), (*_FIGURES, _STATUS, _CONTROL)
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,9 @@ class Edition:
     is_corrected: bool = False
 
     @property
-    def keys(self) -> list[str]:
-        return [self.key(name) for name in _KEYS]
+    def stages(self) -> list[list[str]]:
+        """All its keys: first those that qualify the score, then the score's."""
+        return [[self.key(name) for name in stage] for stage in _STAGES]
 
     def key(self, name: str) -> str:
         return f"{name} ({', '.join(self._words)})" if self._words else name
