@@ -21,16 +21,36 @@ import shapely
 from allred import __version__
 from allred.assessment import assess
 from allred.cells import Cells
+from allred.demo import draw_slide
 from allred.evaluation.matching import match_points
 from allred.regions import Region
 from allred.report import files
 from allred.report.page import render_report
 from allred.result import Result, Run
 from allred.settings import Marker, MethodName
+from allred.slides.slide import Box, Rgb
 
 TARGET_S = 10
 PIXEL_UM = 0.25
 SPACING_UM = 5  # packed lymphocytes: the hardest case for matching
+
+
+class RepeatedField:
+    """A slide of any size for the report's pictures: one drawn field, over and over. It costs no decoding."""
+
+    name, pixel_size, bounds_origin_px, waiting_readers = "synthetic", None, (0, 0), 0
+
+    def __init__(self, side_px: int) -> None:
+        self.width_px = self.height_px = side_px
+        self.notes: dict[str, str] = {}
+        self._pixels = draw_slide().pixels
+
+    def read(self, box: Box, reduction: int) -> Rgb:
+        rows, columns = np.ogrid[box.top : box.bottom : reduction, box.left : box.right : reduction]
+        return self._pixels[rows % self._pixels.shape[0], columns % self._pixels.shape[1]]
+
+    def overview(self, max_side_px: int) -> Rgb:
+        return self.read(Box(0, 0, max_side_px, max_side_px), 1)
 
 
 def synthetic_result(count: int, random: np.random.Generator) -> Result:
@@ -87,6 +107,7 @@ def main(count: int) -> int:
     cells, truth = result.cells, second_reader(result.cells, random)
     edited = replace(cells, grade=np.where(random.random(len(cells)) < 0.01, 0, cells.grade))
     both_um = [np.column_stack([side.x_px, side.y_px]) * PIXEL_UM for side in (cells, truth)]
+    slide = RepeatedField(result.run.width_px or 0)
     print(f"{len(cells):,} cells")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -95,7 +116,7 @@ def main(count: int) -> int:
         write_table(edited[random.random(len(cells)) < 0.99], folder / files.CELLS_CSV)
         times_s = [
             timed("matching", lambda: match_points(*both_um, 3)),
-            timed("report", lambda: render_report(result)),
+            timed("report", lambda: render_report(result, slide)),
             timed("compare", command("compare", folder, folder / "truth.csv", "--all-nuclei")),
             timed("rescore", command("rescore", folder / files.CELLS_CSV, "--out", folder / "new")),
         ]

@@ -1,10 +1,10 @@
 """Points in GeoJSON as QuPath exports it: point annotations, multipoints and detections."""
 
 from functools import cache
+from itertools import pairwise
 
 import msgspec
 import numpy as np
-import shapely
 from numpy.typing import NDArray
 
 from allred.errors import AllredError
@@ -13,6 +13,7 @@ from allred.tables.point_set import Frame, Points
 from allred.tables.source import check_row_count
 
 _DETECTIONS = ("detection", "cell", "PathDetectionObject", "PathCellObject")
+_MIN_DOUBLE_AREA_PX = 1.0
 
 
 class _Position(msgspec.Struct, array_like=True, gc=False):
@@ -93,10 +94,24 @@ def _centres(feature: _Node) -> list[_Position]:
     if not is_detection or shape.type not in ("Polygon", "MultiPolygon"):
         return []
     parts = [_read_rings(shape.coordinates)] if shape.type == "Polygon" else _read_polygons(shape.coordinates)
-    outlines = [shapely.polygons(_array(rings[0])) for rings in parts if rings and len(rings[0]) > 3]
-    return (
-        [_Position(*shapely.get_coordinates(shapely.multipolygons(outlines).centroid)[0])] if outlines else []
-    )
+    return _centroid([rings[0] for rings in parts if rings])
+
+
+def _centroid(outlines: list[list[_Position]]) -> list[_Position]:
+    """By the shoelace formula: building a shapely polygon for each nucleus takes several times as long."""
+    area = x = y = 0.0
+    for outline in outlines:
+        own_area = own_x = own_y = 0.0
+        for a, b in pairwise(outline + outline[:1]):
+            cross = a.x * b.y - b.x * a.y
+            own_area += cross
+            own_x += (a.x + b.x) * cross
+            own_y += (a.y + b.y) * cross
+        sign = 1 if own_area > 0 else -1
+        area, x, y = area + sign * own_area, x + sign * own_x, y + sign * own_y
+    if area > _MIN_DOUBLE_AREA_PX:
+        return [_Position(x / (3 * area), y / (3 * area))]
+    return outlines[0][:1] if outlines else []
 
 
 def _class_name(properties: _Properties) -> str:
