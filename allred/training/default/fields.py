@@ -22,8 +22,10 @@ class Plane(IntEnum):
     """Pixels inside the nearest nucleus's edge; negative outside."""
     CENTRE = 6
     ANNOTATED = 7
-    NUCLEUS_ID = 8
-    TUMOR = 9
+    JUNK = 8
+    """Dark or brown, and known to be no nucleus."""
+    NUCLEUS_ID = 9
+    TUMOR = 10
     """Of the nearest nucleus: 1, 0 or `UNKNOWN_TYPE`."""
 
 
@@ -39,13 +41,15 @@ class Source:
     has_nuclear_dab: bool = False
     tumor_weights: tuple[float, float] = (1.0, 1.0)
     """Of a nucleus that is not tumour, and of one that is."""
+    point_weight: float = 1.0
+    """How far its points are trusted."""
     is_artefact: bool = False
     """Its crops are also laid over others, as ink and debris."""
 
 
 def planes_of(example: Example, source: Source) -> NDArray[np.float32]:
     density = example.colour.optical_density(example.rgb).clip(0, 2.4)
-    red, green, _ = np.moveaxis(density, -1, 0)
+    red, green, blue = np.moveaxis(density, -1, 0)
     if source.is_eosin:
         structure, cytoplasm = red, (green - 1.1 * red).clip(0)  # eosin absorbs almost no red
     elif source.has_nuclear_dab:
@@ -64,7 +68,8 @@ def planes_of(example: Example, source: Source) -> NDArray[np.float32]:
         cytoplasm / typical,
         outlines.depth_px,
         outlines.centre,
-        cv2.blur(example.annotated.astype(np.float32), (3, 3)),
+        cv2.blur(example.annotated.astype(np.float32), (3, 3)) * source.point_weight,
+        (not source.is_eosin and not source.has_nuclear_dab) & (blue > np.maximum(0.25, red - 0.05)),
         outlines.nucleus + 1,
         tumor,
     ]

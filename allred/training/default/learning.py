@@ -10,11 +10,12 @@ from torch.nn import functional
 from allred.methods.default import maps
 from allred.training.default.crops import Atlas
 from allred.training.default.dice import Dice
-from allred.training.default.fields import Plane
+
 from allred.training.default.restaining import restain
 from allred.training.default.scanning import scan
 
-_CONSISTENCY = 0.3
+_TUMOR_WEIGHT = 3.0
+_CONSISTENCY = 2.0
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,15 @@ def batches(atlas: Atlas, pairs: int, side_px: int, device: torch.device) -> Ite
         crops = atlas.crops(Dice(pairs, side_px, device)).twice()
         truth = restain(crops, atlas.artefacts(dice), dice)
         tumor_weight = whole(truth.tumor_weight)
-        tumor = whole(truth.tumor_weight * (crops[Plane.TUMOR] > 0)) / tumor_weight.clamp(min=1e-6)
+        tumor = whole(truth.tumor) / tumor_weight.clamp(min=1e-6)
         annotated = quarters(truth.centre_weight)
         targets = [quarters(truth.centre), quarters(truth.nucleus), tumor, whole(truth.stained)]
-        weights = [annotated, 0.1 * annotated, 1.5 * tumor_weight, 0.5 * whole(truth.stained_weight)]
+        weights = [
+            annotated,
+            0.1 * annotated,
+            _TUMOR_WEIGHT * tumor_weight,
+            0.5 * whole(truth.stained_weight),
+        ]
         yield Batch(scan(truth.density, dice), torch.cat(targets, 1).clamp(0, 1), torch.cat(weights, 1))
 
 
@@ -53,14 +59,14 @@ def loss_of(logits: Tensor, batch: Batch, guide: Tensor | None = None, trust: fl
         guide_weights = torch.full_like(weights, 0.5)
         guide_weights[:, maps.NUCLEUS] = 0.1
         guide_weights[:, maps.CENTRE] = 1
-        guide_weights[:, maps.TUMOR] = 1.5 * guessed[:, maps.CENTRE].mean(dim=1, keepdim=True)
+        guide_weights[:, maps.TUMOR] = _TUMOR_WEIGHT * guessed[:, maps.CENTRE].mean(dim=1, keepdim=True)
         labelled, guided = (1 - trust) * weights, trust * guide_weights
         weights = labelled + guided
         targets = (labelled * targets + guided * guessed) / weights.clamp(min=1e-9)
     errors = functional.binary_cross_entropy_with_logits(logits, targets, weights)
-    first, second = logits[:, maps.TUMOR].chunk(2)
+    first, second = logits[:, maps.TUMOR].sigmoid().chunk(2)
     on_nuclei = batch.targets[:, maps.CENTRE].mean(dim=1, keepdim=True).chunk(2)[0]
-    wavering = (on_nuclei * functional.smooth_l1_loss(first, second, reduction="none")).mean()
+    wavering = (on_nuclei * (first - second).square()).mean()
     return maps.CHANNELS * errors.mean() + _CONSISTENCY * wavering
 
 

@@ -24,6 +24,8 @@ class Stained:
     nucleus: Tensor
     stained: Tensor
     """1 in a nucleus that holds DAB."""
+    tumor: Tensor
+    """The part of `tumor_weight` that speaks for tumour."""
     centre_weight: Tensor
     stained_weight: Tensor
     tumor_weight: Tensor
@@ -58,14 +60,19 @@ def restain(crops: Crops, artefacts: Tensor, dice: Dice) -> Stained:
     shown = crops.visible * clear
     tumor = crops[Plane.TUMOR]
     class_weight = torch.where(tumor > 0, crops.tumor_weight, crops.other_weight) * (tumor >= 0)
+    on_nuclei = class_weight * crops[Plane.CENTRE] * shown
+    # A false positive costs far more than a missed nucleus, so junk weighs more.
+    junk = torch.maximum(crops[Plane.JUNK] * (1 - is_restained) * (1 - painted), 1 - clear) * crops.visible
     return Stained(
         density=density * crops.visible,
-        centre=crops[Plane.CENTRE] * shown,
+        centre=crops[Plane.CENTRE] * shown * (1 - junk),
+        tumor=on_nuclei * (tumor > 0),
         nucleus=nucleus * shown,
         stained=torch.maximum(painted, own_stained) * shown,
-        centre_weight=torch.maximum(crops[Plane.ANNOTATED], torch.maximum(painted, 1 - crops.visible)),
-        stained_weight=1 - torch.maximum(is_unsure, keeps_own_dab * (1 - crops[Plane.ANNOTATED])),
-        tumor_weight=class_weight * crops[Plane.CENTRE] * shown,
+        centre_weight=torch.maximum(crops[Plane.ANNOTATED], torch.maximum(painted, 1 - crops.visible))
+        + 2 * junk,
+        stained_weight=1 - torch.maximum(is_unsure, keeps_own_dab * (1 - crops[Plane.ANNOTATED])) + 5 * junk,
+        tumor_weight=on_nuclei + 0.15 * junk,
     )
 
 
