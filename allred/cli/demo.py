@@ -12,15 +12,17 @@ def demo(out: OutOption = Path("demo")) -> None:
 
     from allred import Region, analyze
     from allred.assessment import assess
-    from allred.cli.readout import headline, progress_bar, say, summary_text
+    from allred.cli.readout import progress_bar, say, summary_text
     from allred.cohort.task import save
     from allred.demo import draw_slide
     from allred.display import counts_text
+    from allred.report.atomic import check_writable
     from allred.report.files import REPORT_HTML
     from allred.report.page import SYNTHETIC
+    from allred.report.wording import headline
     from allred.slides.files import open_slide
 
-    out.mkdir(parents=True, exist_ok=True)
+    check_writable(out)
     with progress_bar("Scoring") as show:
         drawn = draw_slide(2400, 1700, percent_positive=75, grade_shares=(2, 4, 4), glass_um=40)
         image = drawn.save(out / drawn.name)

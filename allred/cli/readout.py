@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from allred.display import counts_text, status_text
 from allred.regions import Role
 from allred.report import wording
-from allred.result import Reading, Summary
+from allred.result import Summary
 
 _MAX_REGIONS = 20
 
@@ -15,14 +15,9 @@ _MAX_REGIONS = 20
 def say(text: str = "", *, is_error: bool = False) -> None:
     """Print plainly. A file's name cannot bring the terminal's control codes with it."""
     shown = "".join(c if c.isprintable() or c == "\n" else "?" for c in text)
-    print(shown, file=sys.stderr if is_error else sys.stdout, flush=True)
-
-
-def headline(reading: Reading) -> str:
-    status = status_text(reading.status)
-    if reading.allred is None:
-        return status
-    return f"{status}, {wording.percent(reading.percent_positive)}, Allred {wording.allred(reading)}"
+    stream = sys.stderr if is_error else sys.stdout
+    encoding = stream.encoding or "utf-8"
+    print(shown.encode(encoding, "replace").decode(encoding), file=stream, flush=True)
 
 
 def summary_text(summary: Summary) -> str:
@@ -46,10 +41,10 @@ def summary_text(summary: Summary) -> str:
         ("Method", summary.run.method),
     ]
     if summary.correction:
-        rows.append(("Before correction", headline(summary.correction.automatic)))
+        rows.append(("Before correction", wording.headline(summary.correction.automatic)))
     regions = [region for region in summary.regions if region.role is Role.INCLUDE]
     if 1 < len(regions) <= _MAX_REGIONS:
-        rows += [("Region", f"{region.name}: {headline(region)}") for region in regions]
+        rows += [("Region", f"{region.name}: {wording.headline(region)}") for region in regions]
     lines = [f"  {label:<18}{value}" for label, value in rows]
     return "\n".join([*lines, *(f"  ! {flag.message}" for flag in summary.flags)])
 

@@ -54,7 +54,9 @@ def score(
     from allred.cohort.folders import SUMMARY_CSV, result_folders
     from allred.cohort.run import other_results, score_cohort
     from allred.cohort.table import write_summary
+    from allred.report.atomic import check_writable
 
+    check_writable(out)
     folders = result_folders(images, out)
     outcomes: dict[Path, Outcome] = {}
     shares = dict.fromkeys(folders, 0.0)
@@ -84,8 +86,9 @@ def score(
 
 
 def _tell(outcome: "Outcome", in_full: bool) -> None:
-    from allred.cli.readout import headline, say, summary_text
+    from allred.cli.readout import say, summary_text
     from allred.report.files import REPORT_HTML
+    from allred.report.wording import headline
 
     summary = outcome.summary
     name = outcome.folder.name + (" (already finished)" if outcome.skipped else "")

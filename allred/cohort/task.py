@@ -43,6 +43,8 @@ class Outcome:
 def score_image(task: Task, progress: Progress | None = None) -> Outcome:
     if not task.image.exists():
         raise AllredError(f"{task.image} does not exist. Check the path.")
+    if str(task.image).encode(errors="replace").decode() != str(task.image):
+        raise AllredError(f"The path {task.image} is not UTF-8 text, so it cannot be recorded. Rename it.")
     run_id = fingerprint(task.image, task.roi, task.settings)
     if finished := _finished(task, run_id):
         return finished
@@ -80,6 +82,8 @@ def _finished(task: Task, run_id: str) -> Outcome | None:
     try:
         summary = files.read_summary(task.folder / files.RESULT_JSON)
     except AllredError:
+        return None
+    if summary.run.marker is not task.settings.marker:  # a rescore in place changed it
         return None
     if receipt.source != str(task.image):
         replace(receipt, source=str(task.image)).write(task.folder)

@@ -4,6 +4,7 @@ import errno
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 from uuid import uuid4
 
 from allred.errors import AllredError
@@ -38,6 +39,15 @@ def write_together(contents: Mapping[Path, Content]) -> None:
         for leftover in partial.values():
             with suppress(OSError):
                 leftover.unlink()
+
+
+def check_writable(folder: Path) -> None:
+    """Make the folder, so that no work is done whose result could not be saved."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise AllredError(f"Cannot write in {folder}: {error.strerror}. Choose another folder.") from error
 
 
 def remove_partial_files(folder: Path) -> None:

@@ -82,7 +82,7 @@ def load_template() -> "jinja2.Template":
         lstrip_blocks=True,
         optimized=False,  # it takes longer than it saves on a page that is rendered once
     )
-    environment.filters |= {"count": "{:,}".format, "n": "{:.6g}".format}
+    environment.filters |= {"count": "{:,}".format, "n": "{:.6g}".format, "css_text": _css_text}
     environment.globals |= {
         "words": wording,
         "status_text": status_text,
@@ -94,3 +94,8 @@ def load_template() -> "jinja2.Template":
         "script": (_ASSETS / "report.js").read_text("utf-8"),
     }
     return environment.get_template("report.html")
+
+
+def _css_text(text: str) -> str:
+    """For a string in a style sheet, where HTML's escapes mean nothing."""
+    return "".join(f"\\{ord(character):06x}" for character in text)

@@ -1,7 +1,7 @@
 """The parts of a reading in words, the same in the report and in the terminal."""
 
 from allred import scoring
-from allred.display import percent_text
+from allred.display import percent_text, status_text
 from allred.regions import Role
 from allred.result import Reading, Run
 from allred.scoring import GRADE_NAMES, Control, Counts, Grade
@@ -59,6 +59,13 @@ def treatment_rule(reading: Reading) -> str:
     if reading.allred is None:
         return MISSING
     return "Met" if reading.allred.total >= scoring.TREATMENT_ALLRED else "Not met"
+
+
+def headline(reading: Reading) -> str:
+    status = status_text(reading.status)
+    if reading.allred is None:
+        return status
+    return f"{status}, {percent(reading.percent_positive)}, Allred {allred(reading)}"
 
 
 def record(run: Run) -> list[tuple[str, str]]:

@@ -115,7 +115,7 @@ def test_regions_and_the_control_have_their_rows(drawn):
     page = render_report(result_of(drawn, regions), drawn)
     assert re.search(r"1 Left Positive .* 2 DCIS Left out 3 Glands Control, stained", words(page))
     assert "Present and stained" in part(page, "result")
-    assert "(control)" in part(page, "fields")
+    assert "The control" in part(page, "fields")
     assert "Control, stained" in part(page, "gallery")
 
 

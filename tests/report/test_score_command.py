@@ -170,3 +170,21 @@ def test_a_terminal_gets_a_progress_bar_and_nothing_heavy_is_imported(image_at, 
         assert b"Scoring" in shown.read(4096)
     assert "ER status" in done.stdout
     assert not set(done.stdout.split()) & {"scipy", "sklearn", "skimage", "matplotlib", "torch", "cytomine"}
+
+
+def test_an_unusable_out_is_refused_before_any_work(image_at, out):
+    out.write_text("a file")
+    done = run_allred("score", image_at("a.tif"), "--out", out)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert done.stderr.startswith(f"Error: Cannot write in {out}")
+
+
+def test_a_corrected_score_reaches_the_summary_and_survives_a_new_run(score, image_at, out, summary_rows):
+    image, table = image_at("a.tif"), out / "a.tif" / "cells.csv"
+    score(image)
+    table.write_text(re.sub(",[WMS],", ",N,", table.read_text()))
+    assert run_allred("rescore", table, "--out", table.parent).returncode == 0
+    score(image)
+    assert [(row["status"], row["corrected"]) for row in summary_rows()] == [("negative", "yes")]
+    score(image, "--marker", "PR")
+    assert read_summary(out / "a.tif" / "edited-1" / "result.json").correction
