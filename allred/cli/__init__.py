@@ -5,7 +5,7 @@ import sys
 import typer
 
 from allred.cli.train import train
-from allred.cli import cytomine, demo, review, score
+from allred.cli import bundle, cytomine, demo, review, score
 from allred.errors import AllredError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app.command()(review.rescore)
 app.command()(review.compare)
 app.command()(review.agreement)
 app.command()(train)
+app.command()(bundle.bundle)
 app.add_typer(cytomine.app)
 
 

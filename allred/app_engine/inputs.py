@@ -1,0 +1,119 @@
+"""The input folder: one file for each input, named by its key, with no extension."""
+
+from pathlib import Path
+from typing import Annotated, Self
+
+import msgspec
+import numpy as np
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from allred.cytomine.request import DEFAULT_MAX_POINTS
+from allred.errors import AllredError
+from allred.regions import Region, Role, has_role
+from allred.settings import Marker, MethodName, Settings
+from allred.slides.slide import TURNED, Slide
+
+IMAGE = "image"
+_CROP_OUTLINE = "image.geojson"
+OUTLINES = {
+    "include": ("Tumour outline", Role.INCLUDE),
+    "leave_out": ("Outline to leave out", Role.EXCLUDE),
+    "marked_control": ("Control outline", Role.CONTROL),
+}
+# Cytomine truncates a crop's offset, and its image server rounds the crop's edges outwards.
+_ROUNDING_PX = 3
+
+
+class Choices(msgspec.Struct, frozen=True):
+    """A field for each scalar input of descriptor.yml."""
+
+    marker: Marker = Marker.ER
+    method: MethodName = MethodName.DEFAULT
+    pixel_size_um: float = 0.0
+    """0 takes the slide's own."""
+    score_all_nuclei: bool = False
+    score_all_tissue: bool = False
+    show_at_most: Annotated[int, msgspec.Meta(ge=0)] = DEFAULT_MAX_POINTS
+    show_positive_only: bool = False
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        texts = {name: text for name in cls.__struct_fields__ if (text := _text(folder / name))}
+        try:
+            return msgspec.convert(texts, cls, strict=False)
+        except msgspec.ValidationError as error:
+            raise AllredError(f"An input is not valid ({error}). Correct it and run again.") from None
+
+    def settings(self) -> Settings:
+        return Settings(
+            marker=self.marker,
+            method=self.method,
+            pixel_size_um=self.pixel_size_um or None,
+            all_nuclei=self.score_all_nuclei,
+        )
+
+
+def flipped(geometry: BaseGeometry, height_px: int) -> BaseGeometry:
+    """Between Cytomine's frame, where y points up, and the engine's; either way."""
+    return shapely.transform(geometry, lambda xy: xy * (1, -1) + (0, height_px))
+
+
+def read_outlines(folder: Path, slide: Slide, all_tissue: bool) -> list[Region]:
+    if TURNED in slide.notes:
+        raise AllredError(
+            "The image has an orientation tag, so outlines and dots could land turned or mirrored. "
+            "Upload it again without that tag."
+        )
+    regions = [
+        _region(text, name, role, slide)
+        for key, (name, role) in OUTLINES.items()
+        if (text := _text(folder / key))
+    ]
+    if text := _text(folder / _CROP_OUTLINE):
+        if regions:
+            raise AllredError(
+                f'"{regions[0].name}" cannot be placed on an annotation, whose position the App Engine does '
+                'not pass on. Pick the whole slide as "Image", or leave the outlines empty.'
+            )
+        return [_filling(_region(text, "Annotation", Role.INCLUDE, slide), slide)]
+    for region in regions:
+        _check_inside(region, slide)
+    if not (has_role(regions, Role.INCLUDE) or all_tissue):
+        raise AllredError('No tumour is outlined. Pick a "Tumour outline", or tick "Score all tissue".')
+    return regions
+
+
+def _text(path: Path) -> str:
+    """Empty for an input that was left unset."""
+    return path.read_text("utf-8-sig", errors="replace").strip() if path.is_file() else ""
+
+
+def _region(geojson: str, name: str, role: Role, slide: Slide) -> Region:
+    try:
+        geometry = shapely.from_geojson(geojson)
+    except shapely.errors.GEOSException:
+        raise AllredError(f'"{name}" is not a GeoJSON geometry. Pick the annotation again.') from None
+    return Region(flipped(geometry, slide.height_px), name, role)
+
+
+def _filling(outline: Region, crop: Slide) -> Region:
+    """A crop is its outline's bounding box, unless the image server shrank it."""
+    left, top, right, bottom = bounds = outline.geometry.bounds
+    if not np.allclose(bounds, (0, 0, crop.width_px, crop.height_px), rtol=0, atol=_ROUNDING_PX):
+        raise AllredError(
+            f"The annotation spans {right - left:,.0f} x {bottom - top:,.0f} px, but its picture has "
+            f'{crop.width_px:,} x {crop.height_px:,}. Pick the whole slide as "Image", and the annotation as '
+            '"Tumour outline".'
+        )
+    return outline
+
+
+def _check_inside(region: Region, slide: Slide) -> None:
+    # Cytomine clips annotations to their image, so one that sticks out was drawn on another.
+    frame = shapely.box(0, 0, slide.width_px, slide.height_px).buffer(_ROUNDING_PX)
+    if not frame.contains(region.geometry):
+        raise AllredError(
+            f'"{region.name}" reaches outside the image, which has {slide.width_px:,} x {slide.height_px:,} px. '
+            'Pick as "Image" the whole slide that it was drawn on.'
+        )
