@@ -4,8 +4,8 @@ import sys
 
 import typer
 
-from allred.cli.train import train
 from allred.cli import bundle, cytomine, demo, review, score
+from allred.cli.train import train
 from allred.errors import AllredError
 
 app = typer.Typer(
