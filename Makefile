@@ -1,7 +1,8 @@
 PYTHON ?= python3
+IMAGE ?= allred
 BIN := .venv/bin
 
-.PHONY: demo test test-full lint
+.PHONY: bundle container-test demo test test-full lint
 
 demo: .venv/.installed
 	$(BIN)/allred demo --out demo
@@ -11,6 +12,16 @@ test: .venv/.installed-dev
 
 test-full: .venv/.installed-dev
 	$(BIN)/pytest -n 2
+
+container-test: .venv/.installed-dev
+	tests/container/run
+
+bundle: .venv/.installed
+	mkdir -p build
+	docker build --platform linux/amd64 --tag $(IMAGE) .
+	docker save --output build/image.tar $(IMAGE)
+	$(BIN)/allred bundle build/image.tar
+	$(BIN)/allred bundle build/image.tar --core-5
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
