@@ -114,6 +114,6 @@ def _check_inside(region: Region, slide: Slide) -> None:
     frame = shapely.box(0, 0, slide.width_px, slide.height_px).buffer(_ROUNDING_PX)
     if not frame.contains(region.geometry):
         raise AllredError(
-            f'"{region.name}" reaches outside the image, which has {slide.width_px:,} x {slide.height_px:,} px. '
+            f'"{region.name}" reaches outside the image of {slide.width_px:,} x {slide.height_px:,} px. '
             'Pick as "Image" the whole slide that it was drawn on.'
         )

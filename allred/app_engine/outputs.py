@@ -92,7 +92,7 @@ def _dots(result: Result, slide: Slide, choices: Choices) -> tuple[list[BaseGeom
         # United, because a MultiPolygon whose parts share an edge is not valid.
         geometries.append(shapely.union_all([shapely.box(*field) for field in fields]))
         notes.append(
-            f"{len(cells):,} of {len(due):,} dots are shown, in the outlined fields. Every nucleus was scored."
+            f"{len(cells):,} of {len(due):,} dots are shown, in outlined fields. Every nucleus was scored."
         )
     y_up = [flipped(geometry, slide.height_px) for geometry in geometries]
     return [shapely.transform(geometry, lambda xy: xy.round(2)) for geometry in y_up], notes
