@@ -13,11 +13,14 @@ from allred.pipeline import analyze
 from allred.scoring import Grade
 from allred.settings import Settings
 from allred.slides.pixel_size import checked_pixel_size
+from allred.slides.slide import Box
 from allred.tables.point_set import Points
 from allred.training.examples import UNGRADED
 from allred.training.labelled import LabelledSlide
 
 RADIUS_UM = 3.0
+_NEARLY_BLACK = 45
+"""In the blue channel, which haematoxylin alone never darkens this far."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,5 +65,15 @@ class Pairing:
         if self.refusal is None:
             measured[self.dot_rows] = self.paired_cells.grade
         measured[(dots.positive == 1) & (measured == Grade.N)] = UNGRADED  # the person's call stands
+        # DAB is measured above the surroundings, so a crowded black nucleus can measure as a pale one.
+        not_strong = np.flatnonzero((measured != UNGRADED) & (measured != Grade.S))
+        measured[not_strong[self._is_nearly_black(dots[not_strong])]] = UNGRADED
         grade = np.where(dots.grade == UNGRADED, measured, dots.grade)
         return replace(self.labelled, dots=replace(dots, grade=grade))
+
+    def _is_nearly_black(self, dots: Points) -> NDArray[np.bool_]:
+        with self.labelled.opened() as slide:
+            whole = Box(0, 0, slide.width_px, slide.height_px)
+            centres = zip(dots.x_px.astype(int).tolist(), dots.y_px.astype(int).tolist(), strict=True)
+            blue = [slide.read(Box(x, y, x, y).grown(3).overlap(whole), 1)[..., 2].mean() for x, y in centres]
+        return np.array(blue) < _NEARLY_BLACK

@@ -21,6 +21,7 @@ POINTS_CSV = "points.csv"
 REGIONS_FOLDER = "regions"
 
 _IMAGE_COLUMNS = ("image", "image name", "slide", "file", "filename")
+_SIZE_COLUMNS = ("mpp", "pixel size", "pixel size um", "pixel size μm")
 _IS_TEST = {"": False, "train": False, "training": False} | dict.fromkeys(
     ("test", "testing", "val", "valid", "validation"), True
 )
@@ -51,7 +52,9 @@ def _labelled_set(folder: Path, pixel_size_um: float | None) -> Iterator[Labelle
     path = folder / IMAGES_CSV
     table = parse_table(read_text(path, str(path)), str(path), _names_images, "the column image")
     names = _image_names(table)
-    sizes_um = table.numbers(column, required=False) if (column := table.find("mpp")) is not None else None
+    sizes_um = (
+        table.numbers(column, required=False) if (column := table.find(*_SIZE_COLUMNS)) is not None else None
+    )
     is_test = _test_rows(table)
     region_files = _region_files(folder, names)
 
@@ -90,10 +93,12 @@ def _image_names(table: Table) -> list[str]:
 
 
 def _test_rows(table: Table) -> list[bool]:
-    if (column := table.find("split")) is None:
+    if (column := table.find("split", "set", "subset")) is None:
         return [False] * len(table)
     splits = [key_of(value) for value in table.text(column)]
-    table.refuse(np.array([split not in _IS_TEST for split in splits]), column, "is neither train nor test.")
+    table.refuse(
+        np.array([split not in _IS_TEST for split in splits]), column, "is neither train nor test. Use one."
+    )
     return [_IS_TEST[split] for split in splits]
 
 

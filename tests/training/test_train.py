@@ -5,6 +5,7 @@ import pytest
 import shapely
 
 from allred.errors import AllredError
+from allred.methods import shipped_model
 from allred.methods.model_folder import ModelFolder
 from allred.regions import Region
 from allred.tables.points import Points
@@ -107,6 +108,20 @@ def test_a_faulty_set_is_refused_and_leaves_nothing(own_set, tmp_path, table, ol
         run("train", own_set, "--out", tmp_path / "model")
 
     assert list(tmp_path.iterdir()) == [own_set]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("options", [["--fine-tune"], ["--method", "sarikoc2013"]])
+def test_the_other_trainers_make_a_model_that_scores(tmp_path, options):
+    labelled = write_set(tmp_path / "set", ["train"] * 4 + ["test"], side_px=480)
+
+    run("train", labelled, *options, "--out", tmp_path / "model")
+
+    record = json.loads((tmp_path / "model" / "training.json").read_text())
+    assert record["after"]["grade_agreement"] > 0.8
+    assert all((tmp_path / "model" / report).is_file() for report in record["reports"])
+    start = ModelFolder.open(shipped_model(record["method"]))
+    assert ModelFolder.open(tmp_path / "model").files() != start.files()
 
 
 def test_one_image_cannot_be_validated(tmp_path):

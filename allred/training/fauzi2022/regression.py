@@ -24,7 +24,7 @@ class Schedule(NamedTuple):
     rate: float
 
 
-FROM_SCRATCH = Schedule(steps=10_000, crops=64, rate=2e-3)
+FROM_SCRATCH = Schedule(steps=4000, crops=8, rate=2e-3)
 CONTINUED = Schedule(steps=400, crops=12, rate=3e-4)
 
 # A crop is a batch of 33 x 33 overlapping patches that share their convolutions.
