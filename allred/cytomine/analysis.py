@@ -20,29 +20,18 @@ from allred.settings import Settings
 from allred.slides.slide import Slide
 
 CELLS_FILE = f"{CELLS_CSV}.gz"
+FILE_NAMES = RESULT_JSON, CELLS_FILE, REPORT_HTML
+
+Files = dict[str, bytes]
 
 
-@dataclass(frozen=True)
-class Analysis:
-    result: Result
-    files: dict[str, bytes]
-    """result.json, the cell table and the report, in that order."""
-    notes: list[str]
-
-    @classmethod
-    def of(cls, result: Result, slide: Slide) -> "Analysis":
-        notes = []
-        try:
-            report = render_report(result, slide)
-        except AllredError:
-            report = render_report(result)
-            notes.append("The pictures for the report could not be fetched, so it has none.")
-        files = {
-            RESULT_JSON: result_json(result),
-            CELLS_FILE: gzip.compress(cells_csv(result), compresslevel=4, mtime=0),
-            REPORT_HTML: report.encode(),
-        }
-        return cls(msgspec.structs.replace(result, overview=None), files, notes)
+def result_files(result: Result, slide: Slide) -> Files:
+    contents = (
+        result_json(result),
+        gzip.compress(cells_csv(result), compresslevel=4, mtime=0),
+        render_report(result, slide).encode(),
+    )
+    return dict(zip(FILE_NAMES, contents, strict=True))
 
 
 @dataclass(frozen=True)
@@ -58,13 +47,15 @@ class Task:
     settings: Settings
     model: bytes | None
 
-    def run(self, gateway: Gateway, progress: Progress | None = None) -> Analysis:
-        slide = RemoteSlide(gateway, self.image, self.name)
+    def analyze(self, gateway: Gateway, progress: Progress | None = None) -> Result:
         with unpacked(self.model) as model:
-            result = analyze(slide, self.regions.values(), replace(self.settings, model=model), progress)
-        return Analysis.of(result, slide)
+            settings = replace(self.settings, model=model)
+            return analyze(self._slide(gateway), self.regions.values(), settings, progress)
 
-    def run_on_worker(self) -> Analysis:
+    def files(self, gateway: Gateway, result: Result) -> Files:
+        return result_files(result, self._slide(gateway))
+
+    def run_on_worker(self) -> tuple[Result, Files]:
         try:
             credentials = Credentials.from_environment(self.origin)
         except AllredError:
@@ -74,4 +65,8 @@ class Task:
         gateway = Gateway(credentials)
         gateway.quotes_server = self.quotes_server
         gateway.sign_in(User)
-        return self.run(gateway)
+        result = self.analyze(gateway)
+        return msgspec.structs.replace(result, overview=None), self.files(gateway, result)
+
+    def _slide(self, gateway: Gateway) -> RemoteSlide:
+        return RemoteSlide(gateway, self.image, self.name)

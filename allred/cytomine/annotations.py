@@ -18,22 +18,21 @@ from allred.errors import AllredError
 Bounds = tuple[float, float, float, float]
 """Left, top, right and bottom, to a hundredth of a pixel. A point's two corners are the same."""
 
-_PAGE = 25_000
+_PAGE = 60_000
 _COLUMNS = dict.fromkeys(("showBasic", "showMeta", "showWKT", "showTerm"), "true")
 
 
-class _Listed(Domain, frozen=True, kw_only=True):
+class _Listed(Domain, frozen=True, kw_only=True, gc=False):
     user: int
     location: str
     created: float
     term: list[int] | None = None
     parent_ident: int | None = None
-    review_user: int | None = None
     nb_comments: int | None = None
     reviewed: bool | None = None
 
 
-class Annotation(Domain, frozen=True, kw_only=True):
+class Annotation(Domain, frozen=True, kw_only=True, gc=False):
     user: int
     created_ms: float
     geometry: BaseGeometry
@@ -44,7 +43,6 @@ class Annotation(Domain, frozen=True, kw_only=True):
     terms: frozenset[int]
     parent: int | None
     """For an annotation of the review layer, the one that was accepted."""
-    reviewer: int | None
     is_discussed: bool
     """Someone has commented on it, or accepted it in a review."""
 
@@ -67,8 +65,15 @@ class Annotations:
     def reviewed(self) -> list[Annotation]:
         return self._list({"reviewed": "true"})
 
-    def add(self, geometries: Sequence[BaseGeometry], terms: Sequence[int | None]) -> None:
-        """One attempt. It raises `Unsettled` unless the reply names an id for every one."""
+    def add(self, shapes: Sequence[Bounds], terms: Sequence[int | None]) -> None:
+        """One attempt. It raises `Unsettled` unless the reply names an id for every one.
+
+        A rectangle is drawn as a line: it hides no dot, and is never read back as a region.
+        """
+        corners = np.array(shapes)
+        geometries = shapely.points(corners[:, :2])
+        for row in np.flatnonzero((corners[:, :2] != corners[:, 2:]).any(axis=1)):
+            geometries[row] = shapely.LineString(shapely.box(*corners[row]).exterior)
         locations = shapely.to_wkt(self._flipped(geometries), rounding_precision=2)
         place = {"image": self.image.id, "project": self.image.project}
         body = [
@@ -87,7 +92,8 @@ class Annotations:
         ids = re.search(r"annotations ([\d,]+)", str(outcome.get("message")))
         stored = len(re.findall(r"\d+", ids[1])) if ids else 0
         if stored != len(body):
-            reasons = "; ".join({str(error.get("message")) for error in outcome.get("errors") or []})
+            errors = outcome.get("errors") or outcome.get("error") or []
+            reasons = "; ".join({str(error.get("message")) for error in errors if isinstance(error, dict)})
             raise Unsettled(
                 f"Cytomine stored {stored} of {len(body)} annotations{self.gateway.quoted(reasons)}. "
                 "Check that this account may draw in the project."
@@ -118,7 +124,6 @@ class Annotations:
                 dimensions=dimension,
                 terms=frozenset(row.term or ()),
                 parent=row.parent_ident,
-                reviewer=row.review_user,
                 is_discussed=bool(row.nb_comments or row.reviewed),
             )
             for row, geometry, corners, dimension in sorted(

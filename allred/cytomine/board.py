@@ -88,7 +88,7 @@ class Board:
             self.present |= {annotation.id: annotation for annotation in layer}
 
     def attach(self, files: Mapping[str, bytes]) -> list[int]:
-        ids = [self.home.attach(name, content, self.ledger.foreign_files) for name, content in files.items()]
+        ids = self.home.attach(files, self.ledger.foreign_files)
         self.ledger.files.update(ids)
         return ids
 
@@ -101,14 +101,14 @@ class Board:
 
     def _save(self) -> None:
         self.ledger.revision += 1
-        self.home.attach(LEDGER_FILE, self.ledger.encode())
+        self.home.attach({LEDGER_FILE: self.ledger.encode()})
 
     def _own_frame(self) -> Annotation:
         def find() -> Annotation | None:
             return next((frame for frame in frames(self._annotations) if frame.user == self.user), None)
 
         if not (frame := find()):
-            self._annotations.add([Mark("", self.user, _frame_of(self.image)).geometry], [None])
+            self._annotations.add([_frame_of(self.image)], [None])
             frame = find()
         if not frame:
             raise Unsettled("Cytomine did not keep the frame that was to carry the score.")

@@ -9,8 +9,9 @@ import copy
 import hmac
 import os
 import threading
-from collections.abc import Callable, Mapping
-from email.utils import formatdate
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
+from email.utils import format_datetime
 from http import HTTPStatus
 from typing import Annotated, Any, Self, TypeVar
 
@@ -97,15 +98,25 @@ class Gateway:
 
     def delete(self, path: str) -> None:
         try:
-            self.retried(lambda: self._request("DELETE", path, None, "application/json, */*"))
+            self.retried(lambda: self._request("DELETE", path, None))
         except Refused as refusal:
             if refusal.status != HTTPStatus.NOT_FOUND:  # an attempt that seemed to fail had worked
                 raise
 
-    def download(self, path: str, decode: Callable[[bytes], T], query: Query | None = None) -> T:
-        """`decode` raises `Unsettled` for content that is worth asking for again."""
-        # Older servers redirect to their image server; requests drops the signature when the host changes.
-        return self.retried(lambda: decode(self._request("GET", path, query, "*/*", allow_redirects=True)))
+    def download(self, paths: Sequence[str], decode: Callable[[bytes], T], query: Query | None = None) -> T:
+        """From the first path that works. `decode` raises `Unsettled` for content worth asking for again."""
+
+        def attempt() -> T:
+            faults: list[AllredError] = []
+            for path in paths:
+                try:
+                    # Older servers redirect to their image server; requests drops the signature on the way.
+                    return decode(self._request("GET", path, query, allow_redirects=True))
+                except (Unsettled, Refused) as fault:
+                    faults.append(fault)
+            raise min(faults, key=lambda fault: isinstance(fault, Refused))
+
+        return self.retried(attempt)
 
     def send(
         self,
@@ -118,21 +129,24 @@ class Gateway:
     ) -> T:
         """One attempt. Only the caller knows whether a write is safe to repeat."""
         files = file and {"files[]": (*file, "application/octet-stream")}
-        content = self._request(method, path, query, "application/json, */*", json=body, files=files)
+        content = self._request(method, path, query, json=body, files=files)
         try:
             return msgspec.json.decode(content or b"{}", type=kind, strict=False)
         except (msgspec.DecodeError, UnicodeError) as error:
             raise Unsettled(f"The reply to {path} is not what Cytomine sends ({error}).") from None
 
-    def retried(self, attempt: Callable[[], T]) -> T:
-        for failures in range(self.attempts):
+    def retried(self, attempt: Callable[[], T], remaining: Callable[[], int] = lambda: 0) -> T:
+        """An attempt that leaves less work `remaining` than any before it starts the count afresh."""
+        failures, least = 0, remaining()
+        while True:
             try:
                 return attempt()
             except Unsettled as error:
-                fault = error
-            if failures + 1 < self.attempts:
-                self.pause(2**failures)
-        raise AllredError(f"{fault} Run again when the server is well.")
+                failures = 1 if remaining() < least else failures + 1
+                least = min(least, remaining())
+                if failures >= self.attempts:
+                    raise AllredError(f"{error} Run again when the server is well.") from None
+            self.pause(2 ** (failures - 1))
 
     def pause(self, multiple: float) -> None:
         if self.stopped.wait(multiple * self.first_pause_s):
@@ -143,11 +157,17 @@ class Gateway:
         text = " ".join(self.credentials.scrubbed(text).split())[:_QUOTE_CHARACTERS]
         return f" ({text})" if text and self.quotes_server else ""
 
-    def _request(self, method: str, path: str, query: Query | None, accept: str, **options: Any) -> bytes:
+    def _request(self, method: str, path: str, query: Query | None, **options: Any) -> bytes:
         self.pause(0)
         if not hasattr(self._of_thread, "session"):
             self._of_thread.session = self._session()
-        headers = {"Accept": accept, "Date": formatdate(usegmt=True), "X-Requested-With": "XMLHTTPRequest"}
+        headers = {
+            "Accept": "application/json, */*" if path.endswith(".json") else "*/*",
+            "Date": format_datetime(datetime.now(UTC)),
+            "X-Requested-With": "XMLHTTPRequest",
+        }
+        if method == "DELETE":  # as the client sends it, although there is no body
+            headers["Content-Type"] = "application/json"
         origin = self.credentials.origin
         try:
             response = self._of_thread.session.request(

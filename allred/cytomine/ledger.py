@@ -12,9 +12,7 @@ from collections.abc import Iterable
 from typing import Self
 
 import msgspec
-import shapely
 from msgspec import Struct
-from shapely.geometry.base import BaseGeometry
 
 from allred.cytomine.annotations import Annotation, Bounds
 from allred.errors import AllredError
@@ -23,8 +21,8 @@ FORMAT_VERSION = 1
 LEDGER_FILE = "allred-ledger.json.gz"
 
 
-class Mark(Struct, array_like=True):
-    """An annotation of ours: a point, or a rectangle drawn as a line so that it is never read as a region."""
+class Mark(Struct, array_like=True, gc=False):
+    """An annotation of ours: a point or a rectangle."""
 
     group: str
     user: int
@@ -36,16 +34,6 @@ class Mark(Struct, array_like=True):
     """A person changed it, and it has since stood in for a nucleus of a later run."""
     is_retired: bool = False
     """We are about to delete it, so its absence is not a person's doing."""
-
-    @property
-    def is_point(self) -> bool:
-        return self.bounds[:2] == self.bounds[2:]
-
-    @property
-    def geometry(self) -> BaseGeometry:
-        if self.is_point:
-            return shapely.Point(self.bounds[:2])
-        return shapely.LineString(shapely.box(*self.bounds).exterior)
 
     def is_untouched(self, annotation: Annotation) -> bool:
         is_as_sent = annotation.bounds == self.bounds and annotation.terms == {self.term} - {None}

@@ -1,6 +1,7 @@
 """Properties, attached files and the description. Each write looks first, so it is safe to repeat."""
 
 import re
+import sys
 import zlib
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -33,13 +34,17 @@ class Metadata:
         `ours` was typed by a person: it gets another key instead of being deleted.
         """
 
+        outstanding = sys.maxsize
+
         def differences() -> tuple[list[Property], set[str]]:
+            nonlocal outstanding
             present = sorted(self.properties(), key=lambda each: -each.id)
             right = {each.key: each.id for each in present if values.get(each.key) == each.value}
             keys = [key for stage in reversed(stages) for key in stage]
             stale = [
                 each for key in keys for each in present if each.key == key and each.id != right.get(key)
             ]
+            outstanding = len(stale) + len(values) - len(right)
             return stale, values.keys() - right.keys()
 
         def attempt() -> None:
@@ -58,7 +63,7 @@ class Metadata:
                 if stale or missing.intersection(stage):
                     raise Unsettled("Cytomine did not keep the properties as they were sent.")
 
-        self.gateway.retried(attempt)
+        self.gateway.retried(attempt, lambda: outstanding)
 
     def _rename(self, old: Property, key: str) -> bool:
         """False if that key has that value already."""
@@ -74,22 +79,32 @@ class Metadata:
     def files(self) -> list[AttachedFile]:
         return self.gateway.get(f"{self.of.path}/attachedfile.json", Listing[AttachedFile]).collection
 
-    def attach(self, name: str, content: bytes, spared: Collection[int] = ()) -> int:
-        """Store a file, then remove the others of its name but the spared. Returns its id."""
+    def attach(self, files: Mapping[str, bytes], spared: Collection[int] = ()) -> list[int]:
+        """Store the files, then remove the others of their names but the spared. Returns their ids."""
+        listed = self.files()
+        earlier = {file.id for file in listed}
+        stored: dict[str, int] = {}
 
-        def attempt() -> tuple[int, list[int]]:
-            query = {**self.of.reference, "filename": name}
-            new = self.gateway.send("POST", "attachedfile.json", AttachedFile, None, query, (name, content))
-            namesakes = [file.id for file in self.files() if file.filename == name]
-            if new.id not in namesakes:
-                raise Unsettled(f"Cytomine did not keep the file {name}.")
-            return new.id, [file for file in namesakes if file != new.id and file not in spared]
+        def attempt() -> None:
+            # Servers differ in what they reply to an upload, so the listing is what counts.
+            try:
+                for name in [name for name in files if name not in stored]:
+                    query = {**self.of.reference, "filename": name}
+                    self.gateway.send("POST", "attachedfile.json", object, None, query, (name, files[name]))
+            finally:
+                listed[:] = self.files()
+                stored.update(
+                    {f.filename: f.id for f in listed if f.filename in files and f.id not in earlier}
+                )
+            if len(stored) < len(files):
+                raise Unsettled("Cytomine did not keep the attached files.")
 
-        new, older = self.gateway.retried(attempt)
-        for file in older:
-            with suppress(Refused):  # the oldest servers cannot remove a file
-                self.gateway.delete(f"attachedfile/{file}.json")
-        return new
+        self.gateway.retried(attempt, lambda: len(files) - len(stored))
+        for file in listed:
+            if file.filename in files and file.id != stored[file.filename] and file.id not in spared:
+                with suppress(Refused):  # the oldest servers cannot remove a file
+                    self.gateway.delete(f"attachedfile/{file.id}.json")
+        return [stored[name] for name in files]
 
     def describe(self, title: str, text: str, *, may_add: bool = True) -> None:
         """Replace our untouched paragraph of this title in the description, or add one at its end."""
@@ -124,7 +139,7 @@ class Metadata:
 
 
 def download(gateway: Gateway, file: int) -> bytes:
-    return gateway.download(f"attachedfile/{file}/download", bytes)
+    return gateway.download([f"attachedfile/{file}/download"], bytes)
 
 
 def _checksum(title: str, text: str) -> str:

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from allred.cytomine.analysis import Analysis
+from allred.cytomine.analysis import FILE_NAMES, Files
 from allred.cytomine.board import Board
 from allred.cytomine.fields import choose_shown
 from allred.cytomine.ledger import Mark, Published
 from allred.cytomine.posting import Posting
 from allred.cytomine.properties import DOTS, Edition
-from allred.result import Run
+from allred.result import Result, Run
 
 # Two centres this close are one nucleus.
 SAME_NUCLEUS_UM = 3.0
@@ -24,13 +24,13 @@ class Publication:
     """Making one only plans. Nothing is written until `store`."""
 
     board: Board
-    analysis: Analysis
+    result: Result
     label: str
     grade_terms: Sequence[int]
     region_annotations: dict[str, int]
 
     def __post_init__(self) -> None:
-        board, result = self.board, self.analysis.result
+        board, result = self.board, self.result
         self._edition = edition = Edition(result.run.method)
         self._dots, self._fields = edition.group("dots"), edition.group("fields")
         self._posting = Posting(board, edition, result, self.label, self.region_annotations)
@@ -44,7 +44,7 @@ class Publication:
         board.plan(self._fields, [Mark(self._fields, board.user, bounds) for bounds in fields])
         self._field_count = len(fields)
 
-        self.notes = [*self.analysis.notes, *self._posting.notes]
+        self.notes = self._posting.notes
         if len(cells) < len(tumor):
             self._posting.extras[DOTS] = (
                 f"All {len(tumor)} tumour nuclei were scored; the {len(cells)} in {len(fields)} outlined "
@@ -56,11 +56,12 @@ class Publication:
         return [
             f"Would add {self._added} dots, remove {self._removed} untouched ones of an earlier run, "
             f"and outline {self._field_count} fields.",
-            f"Would attach {', '.join(map(self._edition.file, self.analysis.files))}, and a description.",
+            f"Would attach {', '.join(map(self._edition.file, FILE_NAMES))}, and a description.",
             *self._posting.preview(),
         ]
 
-    def store(self, progress: Callable[[float], None]) -> None:
+    def store(self, files: Callable[[], Files], progress: Callable[[float], None]) -> None:
+        """`files` is called only after the upload, so they can be made meanwhile."""
         board, posting, method = self.board, self._posting, self._edition.method
         ledger = board.ledger
         is_ledger_lost = posting.adopt_if_ledger_is_lost()
@@ -73,7 +74,7 @@ class Publication:
         board.draw(progress)
 
         result_file, cells_file, _ = board.attach(
-            {self._edition.file(name): content for name, content in self.analysis.files.items()}
+            {self._edition.file(name): content for name, content in files().items()}
         )
         ledger.runs[method] = Published(
             label=self.label,

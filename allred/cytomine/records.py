@@ -15,6 +15,10 @@ class Listing(Struct, Generic[T]):
     """How many there are on all pages together."""
 
 
+class Identified(Struct):
+    id: int
+
+
 class Domain(Struct, frozen=True, kw_only=True, rename="camel"):
     """Anything that can carry properties, files and a description."""
 
@@ -28,9 +32,6 @@ class Domain(Struct, frozen=True, kw_only=True, rename="camel"):
     @property
     def reference(self) -> dict[str, object]:
         return {"domainClassName": self.class_name, "domainIdent": self.id}
-
-    def bare(self) -> "Domain":
-        return Domain(id=self.id, class_name=self.class_name)
 
 
 class User(Struct, frozen=True, rename="camel"):

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from allred.cytomine.analysis import Analysis
+from allred.cytomine.analysis import result_files
 from allred.cytomine.board import Board
 from allred.cytomine.edits import Edits
 from allred.cytomine.keeping import save_files
@@ -31,9 +31,9 @@ def _rescore(batch: Batch, image: Image, ontology: Ontology) -> None:
     # The project may have been blinded since the run.
     result = replace(edits.result, run=replace(edits.result.run, image=workspace.name_of(image)))
     changes = corrections_text(result.correction) if result.correction else ""
-    analysis = Analysis.of(result, workspace.slide(image))
+    files = {edition.file(name): file for name, file in result_files(result, workspace.slide(image)).items()}
     if request.out:
-        save_files(request.out / str(image.id), {edition.file(n): file for n, file in analysis.files.items()})
+        save_files(request.out / str(image.id), files)
 
     label = f"corrects [{edits.published.label}]; {batch.occasion()}"
     posting = Posting(board, edition, result, label, edits.published.region_annotations)
@@ -41,10 +41,10 @@ def _rescore(batch: Batch, image: Image, ontology: Ontology) -> None:
     if not request.dry_run:
         board.announce()
         board.draw(lambda share: None)
-        board.attach({edition.file(name): content for name, content in analysis.files.items()})
+        board.attach(files)
         posting.record()
         board.settle([posting.group])
         posting.post()
-    notes = [*edits.notes, *analysis.notes, *posting.notes]
+    notes = [*edits.notes, *posting.notes]
     details = posting.preview() if request.dry_run else []
     batch.add(Outcome(workspace.name_of(image), f"{headline(result)} {changes}.", False, notes, details))

@@ -1,29 +1,34 @@
 """Scoring images: check them all, then analyse and publish each."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from functools import partial
 from itertools import islice
 
 from allred.cluster import open_executor
-from allred.cytomine.analysis import Analysis, Task
+from allred.cytomine.analysis import Files, Task
 from allred.cytomine.annotations import Annotations
 from allred.cytomine.board import Board
 from allred.cytomine.keeping import save_files
 from allred.cytomine.models import chosen_model
 from allred.cytomine.outcomes import Batch, Outcome
 from allred.cytomine.outlines import RegionTerms
-from allred.cytomine.properties import headline
+from allred.cytomine.properties import Edition, headline
 from allred.cytomine.publishing import Publication
 from allred.cytomine.records import Image
 from allred.cytomine.terms import Ontology
 from allred.errors import AllredError
 from allred.regions import Role, has_role
+from allred.result import Result
 from allred.slides.pixel_size import checked_pixel_size
 
 _ANALYSIS_SHARE = 0.7
 # Finished analyses wait in this process for the one writer.
 _TASKS_AHEAD = 32
+
+
+Analysed = tuple[Result, Callable[[], Files]]
+"""A result, and a function that waits for its files."""
 
 
 def score(batch: Batch) -> None:
@@ -38,17 +43,13 @@ def score(batch: Batch) -> None:
             tasks.append(_checked_task(batch, image, region_terms, model))
     if not tasks:
         return
-    grade_terms = ontology.grade_terms()
-    planned_terms = [f"Would create the term {name}." for name in ontology.planned]
-
-    def progress(number: int, task: Task, step: str, share: float) -> None:
-        batch.shell.progress((number + share) / len(tasks), f"{step} {task.name}")
-
-    analyses = _on_cluster(tasks, request.scheduler) if request.scheduler else _here(batch, tasks, progress)
-    for number, (task, analysed) in enumerate(analyses):
-        with batch.failing_alone(task.name):
-            uploading = partial(progress, number, task, "Uploading the dots of")
-            _publish(batch, task, analysed(), grade_terms, planned_terms, uploading)
+    scoring = _Scoring(batch, ontology, len(tasks))
+    with ThreadPoolExecutor(1) as background:
+        here = ((task, partial(scoring.analyze, task, background)) for task in tasks)
+        for task, analysed in _on_cluster(tasks, request.scheduler) if request.scheduler else here:
+            with batch.failing_alone(task.name):
+                scoring.publish(task, *analysed())
+            scoring.images_done += 1
 
 
 def _checked_task(batch: Batch, image: Image, region_terms: RegionTerms, model: bytes | None) -> Task:
@@ -66,19 +67,13 @@ def _checked_task(batch: Batch, image: Image, region_terms: RegionTerms, model: 
     return Task(origin, gateway.quotes_server, image, slide.name, regions, request.settings, model)
 
 
-def _here(
-    batch: Batch, tasks: Sequence[Task], progress: Callable[[int, Task, str, float], None]
-) -> Iterator[tuple[Task, Callable[[], Analysis]]]:
-    def tiles_done(number: int, done: int, total: int) -> None:
-        progress(number, tasks[number], "Finding the nuclei of", _ANALYSIS_SHARE * done / total)
+def _on_cluster(tasks: Sequence[Task], scheduler: str) -> Iterator[tuple[Task, Callable[[], Analysed]]]:
+    def analysed(future: Future[tuple[Result, Files]]) -> Analysed:
+        result, files = future.result()
+        return result, lambda: files
 
-    for number, task in enumerate(tasks):
-        yield task, partial(task.run, batch.workspace.gateway, partial(tiles_done, number))
-
-
-def _on_cluster(tasks: Sequence[Task], scheduler: str) -> Iterator[tuple[Task, Callable[[], Analysis]]]:
     waiting = iter(tasks)
-    running: dict[Future[Analysis], Task] = {}
+    running: dict[Future[tuple[Result, Files]], Task] = {}
     with open_executor(scheduler) as executor:
         while True:
             for task in islice(waiting, _TASKS_AHEAD - len(running)):
@@ -86,37 +81,53 @@ def _on_cluster(tasks: Sequence[Task], scheduler: str) -> Iterator[tuple[Task, C
             if not running:
                 return
             for future in wait(running, return_when=FIRST_COMPLETED).done:
-                yield running.pop(future), future.result
+                yield running.pop(future), partial(analysed, future)
 
 
-def _publish(
-    batch: Batch,
-    task: Task,
-    analysis: Analysis,
-    grade_terms: Sequence[int],
-    planned_terms: Sequence[str],
-    progress: Callable[[float], None],
-) -> None:
-    request, run = batch.workspace.request, analysis.result.run
-    label = (
-        f"{run.marker}, method {run.method}, model {run.model_hash}, allred {run.software_version}, "
-        f"{batch.occasion()}"
-    )
-    annotations = {region.name: annotation for annotation, region in task.regions.items()}
-    try:
-        if request.out:
-            save_files(request.out / str(task.image.id), analysis.files)
-        publication = Publication(
-            Board(batch.workspace, task.image), analysis, label, grade_terms, annotations
+class _Scoring:
+    def __init__(self, batch: Batch, ontology: Ontology, image_count: int) -> None:
+        self._batch, self._ontology, self._image_count = batch, ontology, image_count
+        self._grade_terms = ontology.grade_terms()
+        self.images_done = 0
+
+    def analyze(self, task: Task, background: Executor) -> Analysed:
+        def tiles_done(done: int, total: int) -> None:
+            self._progress(_ANALYSIS_SHARE * done / total, f"Finding the nuclei of {task.name}")
+
+        gateway = self._batch.workspace.gateway
+        result = task.analyze(gateway, tiles_done)
+        return result, background.submit(task.files, gateway, result).result
+
+    def publish(self, task: Task, result: Result, files: Callable[[], Files]) -> None:
+        def uploaded(share: float) -> None:
+            self._progress(
+                _ANALYSIS_SHARE + (1 - _ANALYSIS_SHARE) * share, f"Storing the dots of {task.name}"
+            )
+
+        batch, request, run = self._batch, self._batch.workspace.request, result.run
+        label = (
+            f"{run.marker}, method {run.method}, model {run.model_hash}, allred {run.software_version}, "
+            f"{batch.occasion()}"
         )
-        if not request.dry_run:
-            publication.store(lambda share: progress(_ANALYSIS_SHARE + (1 - _ANALYSIS_SHARE) * share))
-    except AllredError as error:
-        raise AllredError(f"{error} {batch.shell.rescue(task.image, analysis.files)}") from None
-    except BaseException:  # a signal, too, must not lose the result
-        batch.shell.rescue(task.image, analysis.files)
-        raise
-    details = [flag.message for flag in analysis.result.flags if not flag.declines]
-    if request.dry_run:
-        details = [*planned_terms, *publication.preview()]
-    batch.add(Outcome(task.name, headline(analysis.result), notes=publication.notes, details=details))
+        annotations = {region.name: annotation for annotation, region in task.regions.items()}
+        try:
+            if request.out:
+                edition = Edition(run.method)
+                save_files(request.out / str(task.image.id), {edition.file(n): f for n, f in files().items()})
+            board = Board(batch.workspace, task.image)
+            publication = Publication(board, result, label, self._grade_terms, annotations)
+            if not request.dry_run:
+                publication.store(files, uploaded)
+        except AllredError as error:
+            raise AllredError(f"{error} {batch.shell.rescue(task.image, files())}") from None
+        except BaseException:  # a signal, too, must not lose the result
+            batch.shell.rescue(task.image, files())
+            raise
+        details = [flag.message for flag in result.flags if not flag.declines]
+        if request.dry_run:
+            terms = [f"Would create the term {name}." for name in self._ontology.planned]
+            details = [*terms, *publication.preview()]
+        batch.add(Outcome(task.name, headline(result), notes=publication.notes, details=details))
+
+    def _progress(self, share: float, step: str) -> None:
+        self._batch.shell.progress((self.images_done + share) / self._image_count, step)

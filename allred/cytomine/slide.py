@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from PIL import Image as Picture
 
-from allred.cytomine.gateway import Gateway, Refused, Unsettled
+from allred.cytomine.gateway import Gateway, Unsettled
 from allred.cytomine.records import Image
 from allred.errors import AllredError
 from allred.slides.slide import Box, Rgb
@@ -44,17 +44,21 @@ class RemoteSlide:
         return pixels
 
     def overview(self, max_side_px: int) -> Rgb:
-        decode, query = partial(self._checked_overview, max_side_px), {"maxSize": max_side_px}
-        try:
-            return self._gateway.download(f"imageinstance/{self._image.id}/thumb.png", decode, query)
-        except Refused:
-            # The oldest servers have this route only for the image behind the project's copy.
-            return self._gateway.download(f"abstractimage/{self._image.base_image}/thumb.png", decode, query)
+        paths = [
+            f"imageinstance/{self._image.id}/thumb.png",
+            # The same picture. On some of the newest servers the thumbnail needs a browser's login.
+            f"imageinstance/{self._image.id}/preview.png",
+            # The oldest servers have a thumbnail only of the image behind the project's copy.
+            f"abstractimage/{self._image.base_image}/thumb.png",
+        ]
+        return self._gateway.download(
+            paths, partial(self._checked_overview, max_side_px), {"maxSize": max_side_px}
+        )
 
     def _window(self, box: Box) -> Rgb:
         path = f"imageinstance/{self._image.id}/window-{box.left}-{box.top}-{box.width}-{box.height}.png"
         try:
-            return self._gateway.download(path, partial(_checked_window, box))
+            return self._gateway.download([path], partial(_checked_window, box))
         except AllredError as error:
             raise AllredError(f"The pixels at {box.left}, {box.top} could not be read. {error}") from None
 

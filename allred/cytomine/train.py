@@ -47,7 +47,7 @@ def train(
     name = f"allred-model-{options.method}-{model.hash}.zip"
     if not request.dry_run:
         try:
-            Metadata(workspace.gateway, workspace.project).attach(name, content)
+            Metadata(workspace.gateway, workspace.project).attach({name: content})
         except AllredError as error:
             raise AllredError(f"{error} {rescue_files(workspace.project.id, {name: content})}") from None
     return record, name

@@ -11,7 +11,7 @@ from allred.cytomine.ledger import Ledger, Mark
 from allred.errors import AllredError
 
 # A batch locks the project for everyone who is drawing in it, so its size follows the server's speed.
-_BATCH_RANGE = (25, 500)
+_BATCH_RANGE = (25, 5000)
 _BATCH_S = 3.0
 _LATE_COMMIT_PAUSES = 10
 
@@ -73,9 +73,9 @@ class Upload:
                 self._ledger.claim(self._annotations.of_user(self._user, within), batch)
             try:
                 if missing := [mark for mark in batch if mark.id is None]:
-                    self._annotations.add([m.geometry for m in missing], [m.term for m in missing])
+                    self._annotations.add([m.bounds for m in missing], [m.term for m in missing])
             except Unsettled:
                 is_in_doubt = self._was_unsettled = True
                 raise
 
-        self._gateway.retried(attempt)
+        self._gateway.retried(attempt, lambda: sum(mark.id is None for mark in batch))

@@ -7,7 +7,7 @@ from http import HTTPStatus
 from typing import Self, TypeVar
 
 from allred.cytomine.gateway import Gateway, Refused
-from allred.cytomine.records import Image, Listing, Project, User
+from allred.cytomine.records import Identified, Image, Listing, Project, User
 from allred.cytomine.request import Request
 from allred.cytomine.slide import RemoteSlide
 from allred.errors import AllredError
@@ -36,7 +36,7 @@ class Workspace:
     def image_ids(self) -> Sequence[int]:
         if self.request.images:
             return list(dict.fromkeys(self.request.images))
-        images = self.listed("imageinstance", Listing[Image])
+        images = self.listed("imageinstance", Listing[Identified])
         if not images:
             raise AllredError(f"Project {self.project.id} has no images. Add some to it first.")
         return sorted(image.id for image in images)
@@ -78,7 +78,7 @@ class Workspace:
 
     @cached_property
     def is_manager(self) -> bool:
-        managers = self.listed("admin", Listing[User])
+        managers = self.listed("admin", Listing[Identified])
         return bool(self.user.admin_by_now) or any(manager.id == self.user.person for manager in managers)
 
     def require_writable(self) -> None:

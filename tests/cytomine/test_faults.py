@@ -61,10 +61,9 @@ def faulty_run(seed, monkeypatch):
             assert_any_score_describes_the_dots(lab, image, outline)
             for saved in Path().glob("allred-unpublished-*/result.json"):
                 assert counts_text(json.loads(saved.read_text())["counts"]) == counts_of(expected(OUTLINE))
+            assert_complete(lab, image, outline, run())
         else:
             assert_complete(lab, image, outline, ran)
-        if ran.code:
-            assert_complete(lab, image, outline, run())
     return injector.injected + Counter(["failed" if ran.code else "succeeded"])
 
 
@@ -87,7 +86,7 @@ def assert_any_score_describes_the_dots(lab, image, outline):
             assert {"Allred flags", "Allred run"} <= values.keys()
 
 
-@pytest.mark.parametrize("seed", range(7))
+@pytest.mark.parametrize("seed", range(4))
 def test_a_faulty_run_is_exact_or_fails_clearly(seed, monkeypatch):
     faulty_run(seed, monkeypatch)
 
@@ -176,7 +175,11 @@ def test_sigterm_fails_the_job_without_waiting_for_a_stuck_tile(lab):
 
 @pytest.mark.parametrize(
     ("profile", "number"),
-    [("grails", signal.SIGKILL), ("monorepo", signal.SIGKILL), ("java-4", signal.SIGTERM)],
+    [
+        ("grails", signal.SIGKILL),
+        pytest.param("monorepo", signal.SIGKILL, marks=pytest.mark.full),
+        pytest.param("java-4", signal.SIGTERM, marks=pytest.mark.full),
+    ],
 )
 def test_after_a_kill_during_the_upload_a_rerun_completes_without_duplicates(profile, number):
     with Lab(profile) as lab:

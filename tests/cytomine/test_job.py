@@ -64,7 +64,7 @@ def test_real_tissue_gets_the_score_of_the_command_line(lab, data, tmp_path):
 def test_a_launch_stores_dots_properties_files_and_a_description(job_lab):
     lab = job_lab
     image, outline = lab.add_outlined()
-    ran = lab.launch(image, marker_pr=True, as_process=not lab.profile.is_oldest).succeeded()
+    ran = lab.launch(image, marker_pr=True, as_process=True).succeeded()
 
     result, dots = lab.result(image), lab.graded_dots(image, ran.user)
     assert dots == lab.tumor_nuclei(image)
@@ -93,6 +93,9 @@ def test_a_launch_stores_dots_properties_files_and_a_description(job_lab):
     assert lab.files_of(image)["report.html"].lower().startswith(b"<!doctype html")
     assert f"= {properties['Allred score']}" in lab.descriptions[image.id]
     assert "PR positive" in ran.comment
+    updates = [request.json for request in lab.writes() if request.path.startswith("job/")]
+    assert [update["status"] for update in updates] == [2] * (len(updates) - 1) + [3]
+    assert any(image.name in update["statusComment"] for update in updates[:-1])
 
 
 def test_terms_choose_the_regions_to_score_to_leave_out_and_the_controls(lab):

@@ -16,7 +16,7 @@ THEIR_LIMITS_OD = (0.27, 0.49, 0.80)
 FIELD = shapely.box(4, 4, 636, 476)
 
 
-@pytest.mark.parametrize("method", ["fauzi2022", "sarikoc2013"])
+@pytest.mark.parametrize("method", [pytest.param("fauzi2022", marks=pytest.mark.full), "sarikoc2013"])
 def test_a_papers_method_runs_in_the_job_under_keys_of_its_own(lab, method):
     image, _ = lab.add_outlined()
     lab.launch(image).succeeded()

@@ -92,7 +92,7 @@ def test_a_jobs_dots_edited_in_the_review_layer(job_lab):
     accepted[negative[0]].terms = [lab.grade_term("M")]
     lab.accept(lab.draw(image, gap, lab.grade_term("S")))
 
-    ran = lab.launch(image, rescore=True, as_process=not lab.profile.is_oldest).succeeded()
+    ran = lab.launch(image, rescore=True, as_process=lab.profile.is_oldest).succeeded()
     assert "1 dots are not accepted" in ran.output
     assert corrected(lab, image)["Cell counts"] == counts_text(shifted(counts, N=-1, M=1, S=1))
 

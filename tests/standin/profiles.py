@@ -14,6 +14,7 @@ class Profile:
     pages_terms: bool = False
     """`ontologyId`, pages of 20 by default, and an empty 200 for a refusal."""
     has_algo_field: bool = True
+    thumbnail_needs_login: bool = False
 
     def class_of(self, kind):
         return f"be.cytomine.{'domain.' * self.is_java}{kind}"
@@ -26,6 +27,13 @@ PROFILES = {
         Profile("grails"),
         Profile("java-4", is_java=True),
         Profile("java-5", is_java=True, has_algo_field=False),
-        Profile("monorepo", is_java=True, signs_path=False, pages_terms=True, has_algo_field=False),
+        Profile(
+            "monorepo",
+            is_java=True,
+            signs_path=False,
+            pages_terms=True,
+            has_algo_field=False,
+            thumbnail_needs_login=True,
+        ),
     )
 }

@@ -144,8 +144,10 @@ def window(store, request, image, x, y, width, height):
     return png(cv2.resize(pixels, None, fx=1 / excess, fy=1 / excess) if excess > 1 else pixels)
 
 
-@route("GET", "(imageinstance|abstractimage)/#/thumb.png")
-def thumb(store, request, kind, image):
+@route("GET", "(imageinstance|abstractimage)/#/(thumb|preview).png")
+def thumb(store, request, kind, image, name):
+    if store.profile.thumbnail_needs_login and name == "thumb":
+        raise Refusal(500, 'Cannot invoke "String.replace" because "authHeader" is null')
     if kind == "abstractimage":
         images = {each.base_image: each for each in store.images.values()}
     else:
