@@ -12,7 +12,7 @@ from allred.stains import SlideColour
 
 Map = NDArray[np.float32]
 
-_PEAK_NEIGHBOURHOOD = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7))
+_PEAK_NEIGHBOURHOOD = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 # Nine points within 2 um of the centre: inside even a lymphocyte.
 _INSIDE_UM = np.array([(0, 0), (-1, -1), (-1, 1), (1, -1), (1, 1), (-2, 0), (2, 0), (0, -2), (0, 2)])
 _SURROUNDINGS_SIGMA_UM = 5.0

@@ -19,8 +19,9 @@ class NucleusNetwork(nn.Module):
         def level(width: int) -> nn.Sequential:
             return nn.Sequential(*(_layer(width, width) for _ in range(depth)))
 
-        # Nuclei are 12 px wide or more, so the first layer can stride by four. That is most of the speed.
-        self.fine = nn.Sequential(_layer(3, fine, kernel=8, stride=4), level(fine))
+        # Nuclei are 12 px wide or more, so the stem can halve twice at once. That is most of the speed.
+        stem = nn.Sequential(_layer(3, fine // 2, kernel=4, stride=2), _layer(fine // 2, fine, stride=2))
+        self.fine = nn.Sequential(stem, level(fine))
         self.middle = nn.Sequential(_layer(fine, middle, stride=2), level(middle))
         self.coarse = nn.Sequential(
             _layer(middle, coarse, stride=2), level(coarse), _layer(coarse, middle, 1)

@@ -6,7 +6,7 @@ from msgspec import Struct
 class Parameters(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     grade_limits_od: tuple[float, float, float] = (0.2, 0.4, 0.6)
     """The least DAB, above its surroundings, of a weak, a moderate and a strong nucleus."""
-    min_centre: float = 0.3
+    min_centre: float = 0.2
     """The height of a peak in the centre map that counts as a nucleus."""
     min_stained: float = 0.3
     """Below this probability that the brown is nuclear stain, a nucleus is negative."""

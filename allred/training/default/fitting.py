@@ -38,7 +38,7 @@ def fit(examples: Sequence[Example], start: ModelFolder | None, seed: int) -> Fi
     network = copy.deepcopy(guide)  # left in eval mode: batches this small would spoil its normalisation
     atlas = Atlas([(planes_of(example, _LABORATORY), _LABORATORY) for example in examples], device())
     stream = batches(atlas, 4, 128, device())
-    step = stepper(network, _FINE_TUNING_STEPS, 2e-4)
+    step = stepper(network, _FINE_TUNING_STEPS, 1e-3)
     for batch in islice(stream, _FINE_TUNING_STEPS):
         with torch.no_grad():
             guessed = logits_of(guide, batch)
@@ -51,7 +51,7 @@ def train(stream: Iterator[Batch], steps: int) -> NucleusNetwork:
     guide, network = NucleusNetwork(_GUIDE_WIDTHS, depth=2), NucleusNetwork()
     for module in guide, network:
         module.to(device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
-    step_guide, step = stepper(guide, steps, 3e-3), stepper(network, steps, 8e-3)
+    step_guide, step = stepper(guide, steps, 0.02), stepper(network, steps, 0.02)
     for batch in islice(stream, steps):
         guessed = logits_of(guide, batch)
         step_guide(loss_of(guessed, batch))

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.optim.lr_scheduler import LambdaLR
 
 from allred.methods.default import maps
 from allred.training.default.crops import Atlas
 from allred.training.default.dice import Dice
 
+from allred.training.default.muon import ConvolutionMuon
 from allred.training.default.restaining import restain
 from allred.training.default.scanning import scan
 
@@ -77,13 +79,21 @@ def logits_of(network: nn.Module, batch: Batch) -> Tensor:
 
 def stepper(network: nn.Module, steps: int, learning_rate: float) -> Callable[[Tensor], None]:
     """A function that takes one step of `steps` down a loss."""
-    optimizer = torch.optim.AdamW(network.parameters(), learning_rate, weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, learning_rate, steps, pct_start=0.08)
+    *kernels, head = (parameter for parameter in network.parameters() if parameter.ndim == 4)
+    others = [head, *(parameter for parameter in network.parameters() if parameter.ndim != 4)]
+    optimizers = [
+        ConvolutionMuon(kernels, learning_rate, weight_decay=0.02),
+        torch.optim.AdamW(others, learning_rate / 2, weight_decay=0, fused=True),
+    ]
+    schedules = [
+        LambdaLR(o, lambda step: min((step + 1) / 30, 1, 1.5 * (1 - step / steps))) for o in optimizers
+    ]
 
     def step(loss: Tensor) -> None:
-        optimizer.zero_grad()
+        network.zero_grad()
         loss.backward()
-        optimizer.step()
-        schedule.step()
+        for optimizer, schedule in zip(optimizers, schedules, strict=True):
+            optimizer.step()
+            schedule.step()
 
     return step

@@ -55,7 +55,7 @@ def fit_outlines(
         distance_squared = (_COLUMNS + column + 0.5 - x_px[index]) ** 2 + (
             _ROWS + row + 0.5 - y_px[index]
         ) ** 2
-        sigma_px = np.clip(0.45 * radii_px[best], 2.8, 4.5)
+        sigma_px = np.clip(0.38 * radii_px[best], 2.3, 4.0)
         centre[window] = np.maximum(centre[window], np.exp(-distance_squared / (2 * sigma_px**2)))
     field = np.s_[_REACH_PX:-_REACH_PX, _REACH_PX:-_REACH_PX]
     return Outlines(depth_px[field], nucleus[field], centre[field])

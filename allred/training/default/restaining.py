@@ -42,7 +42,8 @@ def restain(crops: Crops, artefacts: Tensor, dice: Dice) -> Stained:
     counterstain = _counterstain(crops, own_nucleus, nucleus_id, dice)
     painted, amount = _nuclear_dab(crops, nucleus_id, dice)
     painted = painted * (1 - keeps_own_dab)
-    dab = painted * amount + _background_dab(crops, own_nucleus, nucleus_id, dice) * (1 - keeps_own_dab)
+    dab = painted * amount + _diffuse_dab(crops, own_nucleus, dice)
+    dab = dab + _cytoplasmic_dab(crops, own_nucleus, nucleus_id, dice) * (1 - keeps_own_dab)
     haematoxylin_colour, dab_colour = colours
     density = torch.lerp(scanned, counterstain * haematoxylin_colour, is_restained)
     density = density * (
@@ -91,7 +92,7 @@ def _scanned_stains(crops: Crops, colours: tuple[Tensor, Tensor], dice: Dice) ->
     """The crop's own stains in other strengths and colours, and its amount of DAB."""
     standard = torch.tensor([HAEMATOXYLIN, DAB])
     unmixing = torch.linalg.pinv(standard).tolist()
-    density = crops.density * dice.log_uniform(0.55, 1.3)
+    density = crops.density * dice.log_uniform(0.42, 1.3)
     shifted = density
     amounts = []
     for stain, (own_colour, colour) in enumerate(zip(standard.tolist(), colours, strict=True)):
@@ -139,17 +140,29 @@ def _nuclear_dab(crops: Crops, nucleus_id: Tensor, dice: Dice) -> tuple[Tensor, 
     return painted, amount * chromatin * speckle
 
 
-def _background_dab(crops: Crops, nucleus: Tensor, nucleus_id: Tensor, dice: Dice) -> Tensor:
-    """A cast over everything, stained stroma, and cells with brown cytoplasm."""
-    tissue = (crops[Plane.STRUCTURE].clamp(max=0.7) + crops[Plane.CYTOPLASM]).clamp(max=1.5)
-    cast = dice.uniform(0, 0.25) * dice.chance(0.25) * torch.lerp(tissue, tissue * 0 + 1, dice.uniform())
-    stroma = tissue * dice.log_uniform(0.04, 0.6) * dice.chance(0.25) * (dice.noise(40) * 0.4).exp()
+def _diffuse_dab(crops: Crops, nucleus: Tensor, dice: Dice) -> Tensor:
+    """A cast over everything, and stained stroma."""
+    tissue = _tissue_density(crops)
+    cast = (
+        dice.uniform(0, 0.25)
+        * dice.chance(0.25)
+        * torch.lerp(tissue, torch.ones_like(tissue), dice.uniform())
+    )
+    stroma = tissue * dice.log_uniform(0.04, 0.5) * dice.chance(0.25) * (dice.noise(40) * 0.4).exp()
+    return cast + stroma * (1 - nucleus * dice.uniform(0.3, 1))
 
+
+def _cytoplasmic_dab(crops: Crops, nucleus: Tensor, nucleus_id: Tensor, dice: Dice) -> Tensor:
     is_brown = dice.noise(45) + 2 * dice.for_each_nucleus(nucleus_id) > dice.uniform(0, 2.5)
     cell = torch.sigmoid(crops[Plane.DEPTH] + dice.uniform(2, 9) + dice.noise(6)) * is_brown
-    cells = cell * dice.log_uniform(0.2, 1.8) * dice.chance(0.15) * (0.5 + 0.6 * tissue)
-    cells = cells * (dice.noise(4) * dice.uniform(0, 0.35)).exp()
-    return cast + (stroma + cells) * (1 - nucleus * dice.uniform(0.5, 1))
+    amount = dice.log_uniform(0.2, 1.8) * dice.chance(0.15) * (0.5 + 0.6 * _tissue_density(crops))
+    return (
+        cell * amount * (dice.noise(4) * dice.uniform(0, 0.35)).exp() * (1 - nucleus * dice.uniform(0.5, 1))
+    )
+
+
+def _tissue_density(crops: Crops) -> Tensor:
+    return (crops[Plane.STRUCTURE].clamp(max=0.7) + crops[Plane.CYTOPLASM]).clamp(max=1.5)
 
 
 def _dirt(artefacts: Tensor, dab_colour: Tensor, dice: Dice) -> Tensor:

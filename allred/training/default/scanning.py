@@ -10,10 +10,9 @@ from allred.training.default.dice import Dice, blurred
 def scan(density: Tensor, dice: Dice) -> Tensor:
     """N x rows x columns x 3 codes."""
     light = torch.pow(10.0, -density)
-    defocus_px = dice.uniform(0, 0.9) * dice.chance(0.6) + dice.uniform(0.5, 2) * dice.chance(0.08)
-    soft = blurred(light, defocus_px + 0.3)
-    is_sharpened = dice.chance(0.3) * (defocus_px < 0.9)
-    light = torch.lerp(soft, light, is_sharpened * dice.uniform(1, 2.2))
+    is_sharpened = dice.chance(0.45)  # warping has softened every crop
+    width_px = dice.uniform(0.3, 1.1) + dice.uniform(0.5, 2) * dice.chance(0.12) * (1 - is_sharpened)
+    light = torch.lerp(blurred(light, width_px), light, is_sharpened * dice.uniform(1, 2.2))
 
     # Flare lifts the blacks, often towards blue; some scanners crush them instead.
     black = dice.uniform(-0.07, 0.16) * dice.chance(0.7) + dice.uniform(-0.015, 0.015, 3)
