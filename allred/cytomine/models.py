@@ -31,7 +31,13 @@ def unpacked(model: bytes | None) -> Iterator[Path | None]:
     if model is None:
         yield None
         return
-    with tempfile.TemporaryDirectory(prefix="allred-model-") as folder:
+    try:
+        scratch = tempfile.TemporaryDirectory(prefix="allred-model-")
+    except OSError:
+        raise AllredError(
+            "A model needs a temporary folder, and none is writable. Ask your administrator to set TMPDIR."
+        ) from None
+    with scratch as folder:
         with zipfile.ZipFile(io.BytesIO(model)) as archive:
             if sum(file.file_size for file in archive.infolist()) > _MAX_UNPACKED_BYTES:
                 raise zipfile.BadZipFile("it is too large")
