@@ -2,6 +2,7 @@ import csv
 import json
 
 import numpy as np
+import polars as pl
 import pytest
 from scipy.spatial import KDTree
 from typer.testing import CliRunner
@@ -59,6 +60,17 @@ def test_a_strand_that_a_tile_cuts_short_is_no_nucleus():
 def test_the_tile_grid_changes_nothing_on_real_tissue(data):
     core = data / "cores" / "01.jpg"
     assert_same_cells(*(analyzed(core, pixel_size_um=0.23, tile_px=side).cells for side in (512, 1536)))
+
+
+def test_the_shipped_tree_calls_brown_nuclei_positive_on_another_scanner(data):
+    """A rebuilt tree can lean on its training scanner's texture, and then call dark nuclei negative."""
+    grades = []
+    for (image,), dots in pl.read_csv(data / "bcdata/points.csv").filter(stain="positive").group_by("image"):
+        cells = analyzed(data / "bcdata" / image, pixel_size_um=0.25).cells
+        distance_px, _ = KDTree(dots["x", "y"].to_numpy()).query(np.c_[cells.x_px, cells.y_px])
+        grades += cells.grade[distance_px < 12].tolist()
+    assert len(grades) > 200
+    assert np.count_nonzero(grades) > 0.95 * len(grades)
 
 
 @pytest.mark.parametrize("grey", [0, 180, 255])

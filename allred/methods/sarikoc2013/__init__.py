@@ -23,8 +23,8 @@ TREE_FILE = "tree.json"
 
 _ONE_THRESHOLD = Flag(
     "one_threshold",
-    "This method drops touching nuclei and, beside brown nuclei, misses pale blue ones, so the percentage "
-    "can be far too high. Use it for comparison only.",
+    "This method drops touching nuclei, misses pale blue ones beside brown, and may call weak stain "
+    "negative. Its percentage can be far too high or too low, so use it for comparison only.",
     from_image=True,
 )
 
