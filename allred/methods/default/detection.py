@@ -25,6 +25,7 @@ class TileDetector:
     def __init__(self, network: Network, colour: SlideColour, min_centre: float) -> None:
         self._network, self._min_logit = network, np.log(min_centre / (1 - min_centre))
         density = colour.optical_density(np.arange(256).repeat(3).reshape(1, 256, 3))
+        self._colour = colour
         self._codes = maps.encode(density).astype(np.uint8)
         self._dab_shares = density.clip(max=2.4) * colour.unmix(np.eye(3, dtype=np.float32))[1]
 
@@ -44,6 +45,7 @@ class TileDetector:
             "tumor": _sigmoid(output[maps.TUMOR][0][coarse]),
             "stained": _sigmoid(output[maps.STAINED][0][coarse]),
             "inside_od": inside[:, 2:-2].mean(axis=1),  # trimmed, so that one speck makes no positive
+            "density": self._colour.optical_density(cv2.blur(half, (3, 3))[rows, columns]).clip(max=2.4),
             "around_od": _around(dab, output[maps.NUCLEUS])[coarse],
         }
 

@@ -1,6 +1,7 @@
 """The default method behind the common interface."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from allred.cells import Cells
 from allred.methods.default import maps
 from allred.methods.default.detection import TileDetector
+from allred.methods.default.grading import nuclear_dab
+from allred.methods.default.neighbours import shared_with_neighbours
 from allred.methods.default.parameters import Parameters
 from allred.methods.interface import EVERY_NUCLEUS_COUNTED, Columns, Detector
 from allred.methods.model_folder import ModelFolder
@@ -36,10 +39,15 @@ class DefaultMethod:
         return TileDetector(self._network, colour, self._parameters.min_centre)
 
     def conclude(self, found: Columns, pixel_size: PixelSize, all_nuclei: bool) -> tuple[Cells, list[Flag]]:
-        dab_od = (found["inside_od"] - found["around_od"].clip(0)).clip(0)
-        dab_od = np.where(found["stained"] >= self._parameters.min_stained, dab_od, 0).round(3)
+        dab_od, flags = nuclear_dab(found, self._parameters.min_stained)
         grade = np.searchsorted(np.float32(self.grade_limits_od), dab_od, side="right")
-        return Cells.of(found["x_px"], found["y_px"], grade, True, dab_od), [EVERY_NUCLEUS_COUNTED]
+        cells = Cells.of(found["x_px"], found["y_px"], grade, dab_od=dab_od)
+        if all_nuclei:
+            return cells, [*flags, EVERY_NUCLEUS_COUNTED]
+        tumor = shared_with_neighbours(
+            found["tumor"], cells.x_px * pixel_size.x_um, cells.y_px * pixel_size.y_um
+        )
+        return replace(cells, tumor=tumor >= self._parameters.min_tumor), flags
 
 
 def _untrained_network() -> "torch.nn.Module":

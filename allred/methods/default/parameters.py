@@ -4,13 +4,13 @@ from msgspec import Struct
 
 
 class Parameters(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    grade_limits_od: tuple[float, float, float] = (0.2, 0.4, 0.6)
+    grade_limits_od: tuple[float, float, float] = (0.16, 0.4, 0.6)
     """The least DAB, above its surroundings, of a weak, a moderate and a strong nucleus."""
     min_centre: float = 0.2
     """The height of a peak in the centre map that counts as a nucleus."""
     min_stained: float = 0.3
     """Below this probability that the brown is nuclear stain, a nucleus is negative."""
-    min_tumor: float = 0.2
+    min_tumor: float = 0.3
     """The probability, shared among neighbours, from which a nucleus is tumour."""
 
     def __post_init__(self) -> None:

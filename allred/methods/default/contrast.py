@@ -1,0 +1,29 @@
+"""Evens out scanners' tone curves, which can halve or double every optical density.
+
+Thick DAB is nearly black, so saturated nuclei are to a scan what glass is at the other end: a fixed point.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+_MIN_POSITIVES = 20
+_MIN_NEGATIVES = 10
+# Blue density over red: about 2 in thin DAB, and near 1 once it saturates.
+_SATURATED_BLUE_OVER_RED = 1.35
+# The gain at each mean density of the saturated nuclei. On most scanners that lies between 0.7 and 1.2.
+_BLACK_OD = (0.4, 0.5, 0.7, 1.2, 1.8)
+_GAIN = (2.4, 2.0, 1.0, 1.0, 0.6)
+
+
+def contrast_gain(density: NDArray[np.float32], is_positive: NDArray[np.bool_]) -> float:
+    """The factor for measured DAB, from each nucleus's RGB density. It is 1 unless some are saturated."""
+    positive, negative = density[is_positive], density[~is_positive]
+    if len(positive) < max(_MIN_POSITIVES, 0.02 * len(density)) or len(negative) < _MIN_NEGATIVES:
+        return 1.0
+    darkness = positive.mean(axis=1)
+    red, green, blue = np.median(positive[darkness >= np.percentile(darkness, 80)], axis=0)
+    black_od = (red + green + blue) / 3
+    # Thin DAB over a heavy counterstain is grey too, but then the negative nuclei are as dark in red.
+    is_saturated = blue < _SATURATED_BLUE_OVER_RED * red and red > 2 * np.percentile(negative[:, 0], 90)
+    gain = float(np.interp(black_od, _BLACK_OD, _GAIN))
+    return gain if is_saturated or gain < 1 else 1.0
