@@ -1,5 +1,6 @@
 """Allred scoring of ER and PR slides. `analyze` is the entry point."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,9 @@ if TYPE_CHECKING:
     from allred.regions import Region, Role
     from allred.result import Result
     from allred.settings import Settings
+
+# ONNX Runtime sends usage reports to its maker unless this is set before it is imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __version__ = "0.1.0"
 __all__ = ["AllredError", "Region", "Result", "Role", "Settings", "analyze"]
