@@ -33,6 +33,7 @@ _FIRST_PAUSE = "ALLRED_RETRY_PAUSE_S", 1.0
 _CONNECT_TIMEOUT_S = 15.0
 _PASSING_STATUSES = HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS
 _QUOTE_CHARACTERS = 160
+_LATE_COMMIT_LOOKS, _LATE_COMMIT_PAUSES = 2, 5
 
 
 class Unsettled(AllredError):
@@ -63,6 +64,7 @@ class Gateway:
             credentials.public_key, credentials.private_key, self._api, "/api/"
         )
         self._of_thread = threading.local()
+        self._doubtful_writes = 0
 
     def sign_in(self, kind: type[T]) -> T:
         """Find the signature that this server accepts, and return the owner of the keys."""
@@ -129,7 +131,11 @@ class Gateway:
     ) -> T:
         """One attempt. Only the caller knows whether a write is safe to repeat."""
         files = file and {"files[]": (*file, "application/octet-stream")}
-        content = self._request(method, path, query, json=body, files=files)
+        try:
+            content = self._request(method, path, query, json=body, files=files)
+        except Unsettled:
+            self._doubtful_writes += method == "POST"
+            raise
         try:
             return msgspec.json.decode(content or b"{}", type=kind, strict=False)
         except (msgspec.DecodeError, UnicodeError) as error:
@@ -147,6 +153,23 @@ class Gateway:
                 if failures >= self.attempts:
                     raise AllredError(f"{error} Run again when the server is well.") from None
             self.pause(2 ** (failures - 1))
+
+    def settled(self, step: Callable[[], None]) -> None:
+        """Run a step that checks and mends, until no write of unknown outcome is recent.
+
+        The server may commit a write long after it was given up, beside the copy that replaced it.
+        """
+        looks_due = 0
+        for _ in range(_LATE_COMMIT_LOOKS * self.attempts):
+            doubts = self._doubtful_writes
+            step()
+            looks_due = _LATE_COMMIT_LOOKS if self._doubtful_writes > doubts else looks_due - 1
+            if looks_due <= 0:
+                return
+            self.pause(_LATE_COMMIT_PAUSES)
+        raise AllredError(
+            "Cytomine keeps failing to confirm what it stores. Run again when the server is well."
+        )
 
     def pause(self, multiple: float) -> None:
         if self.stopped.wait(multiple * self.first_pause_s):

@@ -63,7 +63,7 @@ class Metadata:
                 if stale or missing.intersection(stage):
                     raise Unsettled("Cytomine did not keep the properties as they were sent.")
 
-        self.gateway.retried(attempt, lambda: outstanding)
+        self.gateway.settled(lambda: self.gateway.retried(attempt, lambda: outstanding))
 
     def _rename(self, old: Property, key: str) -> bool:
         """False if that key has that value already."""

@@ -13,7 +13,6 @@ from allred.errors import AllredError
 # A batch locks the project for everyone who is drawing in it, so its size follows the server's speed.
 _BATCH_RANGE = (25, 5000)
 _BATCH_S = 3.0
-_LATE_COMMIT_PAUSES = 10
 
 
 class Upload:
@@ -22,24 +21,24 @@ class Upload:
     def __init__(self, annotations: Annotations, ledger: Ledger, user: int) -> None:
         self._annotations, self._ledger, self._user = annotations, ledger, user
         self._gateway = annotations.gateway
-        self._was_unsettled = False
+        self._layer: list[Annotation] = []
 
     def run(self, progress: Callable[[float], None]) -> list[Annotation]:
         """Delete the retired marks and store the pending ones. Returns the layer, as it was verified."""
         due = [mark for mark in self._ledger.marks if mark.id is None]
+        self._gateway.settled(lambda: self._converge(due, progress))
+        return self._layer
+
+    def _converge(self, due: Sequence[Mark], progress: Callable[[float], None]) -> None:
         for _ in range(self._gateway.attempts):
             self._delete_retired()
             self._store([mark for mark in due if mark.id is None], progress)
-            if self._was_unsettled:
-                # A batch that timed out may be committed long after it was given up.
-                self._gateway.pause(_LATE_COMMIT_PAUSES)
-                self._was_unsettled = False
-            layer = self._annotations.of_user(self._user)
-            self._ledger.claim(layer, due)
-            present = {annotation.id for annotation in layer}
+            self._layer = self._annotations.of_user(self._user)
+            self._ledger.claim(self._layer, due)
+            present = {annotation.id for annotation in self._layer}
             self._ledger.marks = [m for m in self._ledger.marks if not self._is_retired(m) or m.id in present]
             if all(mark.id for mark in due) and not any(map(self._is_retired, self._ledger.marks)):
-                return layer
+                return
         raise AllredError(
             f"Cytomine holds {sum(bool(mark.id) for mark in due)} of the {len(due)} annotations sent, "
             "or still holds old ones. Run again when the server is well."
@@ -75,7 +74,7 @@ class Upload:
                 if missing := [mark for mark in batch if mark.id is None]:
                     self._annotations.add([m.bounds for m in missing], [m.term for m in missing])
             except Unsettled:
-                is_in_doubt = self._was_unsettled = True
+                is_in_doubt = True
                 raise
 
         self._gateway.retried(attempt, lambda: sum(mark.id is None for mark in batch))

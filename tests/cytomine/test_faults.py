@@ -206,3 +206,28 @@ def test_after_a_kill_during_the_upload_a_rerun_completes_without_duplicates(pro
         assert not lab.properties_of(image)
 
         assert_complete(lab, image, outline, lab.launch(image, user=user) if user.job else lab.score(image))
+
+
+@pytest.mark.parametrize("path", ["annotation.json", "property.json"])
+def test_a_write_that_is_committed_after_its_replacement_was_verified_is_removed(path):
+    with Lab("java-5") as lab:
+        image, outline = lab.add_outlined()
+        held, countdown = [], None
+
+        def commit_late(request, serve):
+            nonlocal countdown
+            is_last = path == "annotation.json" or b"Receptor status" in request.body
+            if request.method == "POST" and request.path.endswith(path) and is_last and not held:
+                held.append(serve)
+                return Reply(b"", 504)
+            if held and countdown is None and request.method == "POST":
+                countdown = 2
+            elif countdown and request.method == "GET":
+                countdown -= 1
+                if not countdown:
+                    held[0]()
+            return serve()
+
+        lab.intercept = commit_late
+        assert_complete(lab, image, outline, lab.score(image))
+        assert countdown == 0
