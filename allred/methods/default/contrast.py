@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 _MIN_POSITIVES = 20
 _MIN_NEGATIVES = 10
-# Blue density over red: about 2 in thin DAB, and near 1 once it saturates.
-_SATURATED_BLUE_OVER_RED = 1.35
+# Blue density over red is about 2 in thin DAB, and near 1 once it saturates. Each test fades over a range.
+_BLUE_OVER_RED = (1.3, 1.45)
+_RED_OVER_COUNTERSTAIN = (1.8, 2.3)
 # The gain at each mean density of the saturated nuclei. On most scanners that lies between 0.7 and 1.2.
 _BLACK_OD = (0.4, 0.5, 0.7, 1.2, 1.8)
 _GAIN = (2.4, 2.0, 1.0, 1.0, 0.6)
@@ -23,7 +24,8 @@ def contrast_gain(density: NDArray[np.float32], is_positive: NDArray[np.bool_]) 
     darkness = positive.mean(axis=1)
     red, green, blue = np.median(positive[darkness >= np.percentile(darkness, 80)], axis=0)
     black_od = (red + green + blue) / 3
-    # Thin DAB over a heavy counterstain is grey too, but then the negative nuclei are as dark in red.
-    is_saturated = blue < _SATURATED_BLUE_OVER_RED * red and red > 2 * np.percentile(negative[:, 0], 90)
     gain = float(np.interp(black_od, _BLACK_OD, _GAIN))
-    return gain if is_saturated or gain < 1 else 1.0
+    # Thin DAB over a heavy counterstain is grey too, but then the negative nuclei are as dark in red.
+    is_grey = np.interp(blue / max(red, 0.01), _BLUE_OVER_RED, (1, 0))
+    is_dark = np.interp(red / max(np.percentile(negative[:, 0], 80), 0.01), _RED_OVER_COUNTERSTAIN, (0, 1))
+    return gain if gain < 1 else float(1 + (gain - 1) * is_grey * is_dark)

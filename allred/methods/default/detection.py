@@ -46,6 +46,7 @@ class TileDetector:
             "stained": _sigmoid(output[maps.STAINED][0][coarse]),
             "inside_od": inside[:, 2:-2].mean(axis=1),  # trimmed, so that one speck makes no positive
             "density": self._colour.optical_density(cv2.blur(half, (3, 3))[rows, columns]).clip(max=2.4),
+            "sharpness": _sharpness(half)[rows // 4, columns // 4],
             "around_od": _around(dab, output[maps.NUCLEUS])[coarse],
         }
 
@@ -77,6 +78,16 @@ def _around(dab: Map, nucleus_quarters: Map) -> Map:
         cv2.GaussianBlur(m, (13, 13), _SURROUNDINGS_SIGMA_UM / 2) for m in (coarse * weight, weight)
     )
     return np.asarray(total / share, np.float32)
+
+
+def _sharpness(half: cv2.typing.MatLike) -> Map:
+    """For each 4 um cell, the fine detail nearby over the detail of a nucleus's size."""
+    grey = cv2.cvtColor(half, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    soft = cv2.GaussianBlur(grey, (3, 3), 0)
+    details = cv2.absdiff(grey, soft), cv2.absdiff(soft, cv2.blur(soft, (9, 9)))
+    coarse = (cv2.resize(detail, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA) for detail in details)
+    fine, broad = (cv2.blur(detail, (9, 9)) for detail in coarse)
+    return np.asarray(fine / (broad + 1e-3), np.float32)
 
 
 def _sigmoid(logits: Map) -> Map:

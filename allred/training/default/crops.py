@@ -25,6 +25,7 @@ class Crops:
     visible: Tensor
     """0 past the edge of a simulated camera field."""
     restained_share: Tensor
+    defocused_share: Tensor
     is_eosin: Tensor
     has_nuclear_dab: Tensor
     other_weight: Tensor
@@ -67,7 +68,10 @@ class Atlas:
         self._odds = table([source.share / sizes[source] for source in sources])
         self._artefact_odds = table([source.is_artefact for source in sources])
         self._traits = table(
-            [(s.restained_share, s.is_eosin, s.has_nuclear_dab, *s.tumor_weights) for s in sources]
+            [
+                (s.restained_share, s.defocused_share, s.is_eosin, s.has_nuclear_dab, *s.tumor_weights)
+                for s in sources
+            ]
         )
         self._has_artefacts = any(source.is_artefact for source in sources)
 

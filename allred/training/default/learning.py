@@ -50,7 +50,11 @@ def batches(atlas: Atlas, pairs: int, side_px: int, device: torch.device) -> Ite
             _TUMOR_WEIGHT * tumor_weight,
             0.5 * whole(truth.stained_weight),
         ]
-        yield Batch(scan(truth.density, dice), torch.cat(targets, 1).clamp(0, 1), torch.cat(weights, 1))
+        yield Batch(
+            scan(truth.density, crops.defocused_share, dice),
+            torch.cat(targets, 1).clamp(0, 1),
+            torch.cat(weights, 1),
+        )
 
 
 def loss_of(logits: Tensor, batch: Batch, guide: Tensor | None = None, trust: float = 0.5) -> Tensor:

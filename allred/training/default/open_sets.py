@@ -18,10 +18,10 @@ from allred.training.examples import UNGRADED, UNKNOWN_TYPE, Example
 
 BREAST = Source(0.46, restained_share=1, is_eosin=True, tumor_weights=(1, 1.5))
 MASKED_BREAST = Source(0.06, restained_share=1, is_eosin=True)
-ENDOMETRIUM = Source(0.32, restained_share=0.3, has_nuclear_dab=True, tumor_weights=(0.4, 1))
-LYMPH_NODE = Source(0.07, restained_share=0.3, tumor_weights=(0.3, 0), point_weight=0.3)
-KERATIN = Source(0.04, restained_share=0, tumor_weights=(0.3, 0), point_weight=0.3)
-INK = Source(0.06, restained_share=0, tumor_weights=(0, 0), is_artefact=True)
+ENDOMETRIUM = Source(0.32, restained_share=0.3, has_nuclear_dab=True, tumor_weights=(0.5, 1))
+LYMPH_NODE = Source(0.05, restained_share=0.3, tumor_weights=(0.3, 0), point_weight=0.08)
+KERATIN = Source(0.05, restained_share=0, tumor_weights=(0.3, 0), point_weight=0.08, defocused_share=0.3)
+INK = Source(0.06, restained_share=0, tumor_weights=(0, 0), defocused_share=0.4, is_artefact=True)
 
 LYMPH_NODE_TRAINING_ROWS_PX = 6000
 _LYMPH_NODE_WHITE = SlideColour((243, 243, 243))
@@ -75,7 +75,7 @@ def lymph_node_example(rgb: Rgb) -> Example:
     blue, brown, _ = _colour_masks(rgb)
     haematoxylin = _LYMPH_NODE_WHITE.unmix(_LYMPH_NODE_WHITE.optical_density(rgb))[0]
     blobs = cv2.GaussianBlur(haematoxylin, (0, 0), 2.8) - cv2.GaussianBlur(haematoxylin, (0, 0), 4.5)
-    rows, columns = peak_local_max(blobs * blue, min_distance=4, threshold_abs=0.006, exclude_border=False).T
+    rows, columns = peak_local_max(blobs * blue, min_distance=4, threshold_abs=0.016, exclude_border=False).T
     in_metastasis = cv2.blur(brown.astype(np.float32), (31, 31)) > 0.3
     tumor = np.where(in_metastasis[rows, columns], UNKNOWN_TYPE, 0)
     return _example(

@@ -39,13 +39,14 @@ def restain(crops: Crops, artefacts: Tensor, dice: Dice) -> Stained:
     colours = _stain_colours(dice)
 
     scanned, own_dab = _scanned_stains(crops, colours, dice)
-    counterstain = _counterstain(crops, own_nucleus, nucleus_id, dice)
-    painted, amount = _nuclear_dab(crops, nucleus_id, dice)
+    counterstain = _counterstain(crops, own_nucleus, nucleus_id, colours[0], dice)
+    painted, amount, texture = _nuclear_dab(crops, nucleus_id, dice)
     painted = painted * (1 - keeps_own_dab)
-    dab = painted * amount + _diffuse_dab(crops, own_nucleus, dice)
-    dab = dab + _cytoplasmic_dab(crops, own_nucleus, nucleus_id, dice) * (1 - keeps_own_dab)
-    haematoxylin_colour, dab_colour = colours
-    density = torch.lerp(scanned, counterstain * haematoxylin_colour, is_restained)
+    dab = painted * amount * texture + _diffuse_dab(crops, own_nucleus, dice)
+    cytoplasmic = _cytoplasmic_dab(crops, own_nucleus, nucleus_id, dice) * (1 - keeps_own_dab)
+    dab = dab + cytoplasmic
+    dab_colour = colours[1]
+    density = torch.lerp(scanned, counterstain, is_restained)
     density = density * (
         1 - painted * dice.uniform(0, 0.8) * amount.clamp(max=1)
     )  # DAB displaces haematoxylin
@@ -64,16 +65,21 @@ def restain(crops: Crops, artefacts: Tensor, dice: Dice) -> Stained:
     on_nuclei = class_weight * crops[Plane.CENTRE] * shown
     # A false positive costs far more than a missed nucleus, so junk weighs more.
     junk = torch.maximum(crops[Plane.JUNK] * (1 - is_restained) * (1 - painted), 1 - clear) * crops.visible
+    brown_cytoplasm = (cytoplasmic > 0.25) * (1 - nucleus)
     return Stained(
         density=density * crops.visible,
         centre=crops[Plane.CENTRE] * shown * (1 - junk),
         tumor=on_nuclei * (tumor > 0),
         nucleus=nucleus * shown,
-        stained=torch.maximum(painted, own_stained) * shown,
+        stained=torch.maximum(painted * (amount / 0.15).clamp(max=1), own_stained) * shown,
         centre_weight=torch.maximum(crops[Plane.ANNOTATED], torch.maximum(painted, 1 - crops.visible))
-        + 2 * junk,
-        stained_weight=1 - torch.maximum(is_unsure, keeps_own_dab * (1 - crops[Plane.ANNOTATED])) + 5 * junk,
-        tumor_weight=on_nuclei + 0.15 * junk,
+        + 3 * junk
+        + brown_cytoplasm,
+        stained_weight=1
+        - torch.maximum(is_unsure, keeps_own_dab * (1 - crops[Plane.ANNOTATED]))
+        + 6 * junk
+        + 2 * brown_cytoplasm,
+        tumor_weight=on_nuclei + 0.25 * junk,
     )
 
 
@@ -102,7 +108,7 @@ def _scanned_stains(crops: Crops, colours: tuple[Tensor, Tensor], dice: Dice) ->
     return torch.lerp(density, shifted.clamp(min=0), dice.uniform(0, 1.4).clamp(max=1)), amounts[1]
 
 
-def _counterstain(crops: Crops, nucleus: Tensor, nucleus_id: Tensor, dice: Dice) -> Tensor:
+def _counterstain(crops: Crops, nucleus: Tensor, nucleus_id: Tensor, colour: Tensor, dice: Dice) -> Tensor:
     """Three styles: faint nuclei on nearly bare glass, hollow nuclei in blue cytoplasm, and the tissue's own."""
     style = dice.uniform()
     is_bare, is_flooded = (style < 0.35).float(), (style > 0.68).float()
@@ -112,7 +118,9 @@ def _counterstain(crops: Crops, nucleus: Tensor, nucleus_id: Tensor, dice: Dice)
 
     outside = structure * (1 - is_bare * dice.uniform(0.3, 0.9))
     inside = torch.lerp(structure, torch.ones_like(structure), dice.uniform(0, 0.7) * dice.chance(0.4))
-    inside = inside * (1 - dice.uniform(0, 0.7) * dice.chance(0.7) * dice.for_each_nucleus(nucleus_id))
+    inside = inside * (
+        1 - dice.uniform(0, 0.4) * (1 + is_bare) * dice.chance(0.7) * dice.for_each_nucleus(nucleus_id)
+    )
     hollow = torch.sigmoid(2 * (crops[Plane.DEPTH] - dice.uniform(1.2, 2.6))) * dice.for_each_nucleus(
         nucleus_id
     )
@@ -121,23 +129,31 @@ def _counterstain(crops: Crops, nucleus: Tensor, nucleus_id: Tensor, dice: Dice)
         0, 0.8
     )
     stain = torch.lerp(outside, inside, nucleus) + crops[Plane.CYTOPLASM] * cytoplasm * (1 - 0.5 * nucleus)
-    return stain * dice.log_uniform(0.09, 0.85) ** (1 - 0.3 * is_flooded) * (1 - 0.3 * is_flooded)
+    stain = (
+        stain
+        * dice.log_uniform(0.09, 0.85) ** (1 - 0.3 * is_flooded)
+        * (1 - 0.3 * is_flooded - 0.35 * is_bare)
+    )
+    # Tissue scatters light even where it takes no stain, so the faint parts are greyer than the nuclei.
+    greyness = dice.uniform(0, 0.9) * dice.chance(0.6) * (1 - 0.5 * is_flooded)
+    greyness = greyness * (1 - torch.lerp(structure.clamp(max=1), nucleus, dice.uniform()))
+    return stain * torch.lerp(colour, torch.full_like(colour, 0.5), greyness)
 
 
-def _nuclear_dab(crops: Crops, nucleus_id: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:
-    """Where DAB is painted, and how much."""
+def _nuclear_dab(crops: Crops, nucleus_id: Tensor, dice: Dice) -> tuple[Tensor, Tensor, Tensor]:
+    """Where DAB is painted, how much each nucleus takes, and its texture."""
     positive_share = dice.uniform(-0.3, 1.15)
     is_positive = (dice.for_each_nucleus(nucleus_id) < positive_share) & (nucleus_id > 0)
-    spread = dice.uniform(0.2, 2.6) * (dice.for_each_nucleus(nucleus_id) - 0.5)
-    amount = (dice.log_uniform(0.18, 2.4) * spread.exp()).clamp(0.15, 3.2)
+    spread = dice.uniform(0.2, 4.5) * (dice.for_each_nucleus(nucleus_id) - 0.5)
+    amount = (dice.log_uniform(0.15, 2.2) * spread.exp()).clamp(0.03, 3.2)
 
     # Strong DAB spills past the nuclear membrane.
     spill_px = amount.clamp(max=1.5) * dice.uniform(0, 1.2) + dice.noise(5) * dice.uniform(0, 0.9)
     painted = torch.sigmoid(dice.uniform(1.2, 3) * (crops[Plane.DEPTH] + spill_px)) * is_positive
     chromatin = crops[Plane.STRUCTURE].clamp(0.2, 1.8) ** dice.uniform(0, 1.3)
     speckle = torch.lerp(dice.noise(2), dice.noise(4), dice.uniform())
-    speckle = (speckle * dice.uniform(0, 0.9) * dice.for_each_nucleus(nucleus_id)).exp()
-    return painted, amount * chromatin * speckle
+    speckle = (speckle * dice.uniform(0, 1) * dice.for_each_nucleus(nucleus_id)).exp()
+    return painted, amount, chromatin * speckle
 
 
 def _diffuse_dab(crops: Crops, nucleus: Tensor, dice: Dice) -> Tensor:
@@ -171,7 +187,7 @@ def _dirt(artefacts: Tensor, dab_colour: Tensor, dice: Dice) -> Tensor:
     clusters = torch.sigmoid(3 * (dice.noise(16) - dice.uniform(0.8, 2.2)))
     granules = (dice.noise(2) + 2 * clusters - dice.uniform(2.2, 3.2)).clamp(0, 1)
     colour = torch.lerp(dab_colour, torch.full_like(dab_colour, 0.58), dice.uniform(-0.3, 1))
-    return ink + granules * colour * dice.uniform(0.4, 2) * dice.chance(0.15)
+    return ink + granules * colour * dice.uniform(0.4, 2) * dice.chance(0.08)
 
 
 def _fold(dice: Dice) -> Tensor:

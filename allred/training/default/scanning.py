@@ -7,11 +7,12 @@ from allred.methods.default.maps import encode
 from allred.training.default.dice import Dice, blurred
 
 
-def scan(density: Tensor, dice: Dice) -> Tensor:
+def scan(density: Tensor, defocused_share: Tensor, dice: Dice) -> Tensor:
     """N x rows x columns x 3 codes."""
     light = torch.pow(10.0, -density)
-    is_sharpened = dice.chance(0.45)  # warping has softened every crop
-    width_px = dice.uniform(0.3, 1.1) + dice.uniform(0.5, 2) * dice.chance(0.12) * (1 - is_sharpened)
+    is_defocused = dice.chance(defocused_share)
+    is_sharpened = dice.chance(0.48) * (1 - is_defocused)  # warping has softened every crop
+    width_px = dice.uniform(0.3, 1.1) + dice.uniform(0.5, 2.2) * is_defocused
     light = torch.lerp(blurred(light, width_px), light, is_sharpened * dice.uniform(1, 2.2))
 
     # Flare lifts the blacks, often towards blue; some scanners crush them instead.
