@@ -10,7 +10,7 @@ class Parameters(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The height of a peak in the centre map that counts as a nucleus."""
     min_stained: float = 0.3
     """Below this probability that the brown is nuclear stain, a nucleus is negative."""
-    min_tumor: float = 0.3
+    min_tumor: float = 0.2
     """The probability, shared among neighbours, from which a nucleus is tumour."""
 
     def __post_init__(self) -> None:
