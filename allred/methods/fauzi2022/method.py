@@ -31,6 +31,13 @@ if TYPE_CHECKING:
 # Small enough for the grading network's layers to stay in the processor's cache.
 _GRADING_BATCH = 64
 
+_COLOUR_RULE = Flag(
+    "colour_rule",
+    "This method calls any dark or brownish nucleus positive and misses pale ones, so the percentage can be "
+    "far too high. Use it for comparison only.",
+    from_image=True,
+)
+
 
 class Fauzi2022:
     pixel_size_um = PIXEL_SIZE_UM
@@ -49,7 +56,7 @@ class Fauzi2022:
         return self._detect
 
     def conclude(self, found: Columns, pixel_size: PixelSize, all_nuclei: bool) -> tuple[Cells, list[Flag]]:
-        return Cells.of(found["x_px"], found["y_px"], found["grade"]), [EVERY_NUCLEUS_COUNTED]
+        return Cells.of(found["x_px"], found["y_px"], found["grade"]), [EVERY_NUCLEUS_COUNTED, _COLOUR_RULE]
 
     def _detect(self, window: Rgb) -> Columns:
         x_px, y_px = centroids(self._regress(window[None])[0], self._parameters)
