@@ -1,36 +1,105 @@
 """Regions from the files that QuPath and Cytomine export: GeoJSON, Cytomine's JSON, and WKT."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
 from shapely.affinity import affine_transform
 
 from allred.errors import AllredError
 from allred.region_files import from_json, from_wkt
-from allred.region_files.frames import Placement, conversion, named_after
+from allred.region_files.frames import Placement, conversions, frame_in_name, how_to_state, named_after
 from allred.region_files.outlines import MAX_FILE_BYTES, RegionFileError, area_of
 from allred.region_files.roles import check_roles_are_clear, role_of
-from allred.regions import Region, with_unique_names
-from allred.result import Run
+from allred.region_frame import RegionFrame
+from allred.regions import Membership, Region, with_unique_names
+from allred.result import Flag, Run
 from allred.slides.slide import Slide
 from allred.tables.source import read_text
 
-__all__ = ["named_after", "read_regions"]
+__all__ = ["RegionFile", "named_after", "read_region_file", "read_regions"]
+
+_CLEARLY_BETTER_FIT = 0.25
 
 
-def read_regions(path: str | PathLike[str], slide: Slide | Run | None = None) -> list[Region]:
-    """The outlines of a file, in the engine's frame on the slide, or on the one that a run describes.
+@dataclass(frozen=True)
+class RegionFile:
+    """Outlines in the engine's frame, and where they would lie if the file were in another frame."""
 
-    With neither, QuPath's positions are taken as they are and Cytomine's cannot be converted.
+    path: Path
+    frame: RegionFrame
+    regions: list[Region]
+    rivals: dict[RegionFrame, list[Region]]
+    """Empty when the frame is certain."""
+
+    @property
+    def note(self) -> str:
+        return f"{self.frame.meaning} ({self.frame}{', assumed' if self.rivals else ''})"
+
+    def frame_flags(self, fit: Callable[[Sequence[Region]], float], evidence: str) -> list[Flag]:
+        """Weigh an assumed frame against the others. `fit` rates regions by `evidence`, from 0 to 1."""
+        if not self.rivals:
+            return []
+        fits = {frame: fit(regions) for frame, regions in self.rivals.items()}
+        rival = max(fits, key=fits.__getitem__)
+        lead = fit(self.regions) - fits[rival]
+        if lead >= _CLEARLY_BETTER_FIT:
+            return []
+        opening = f"{self.path.name} does not state its frame, and was read with {self.frame.meaning}"
+        remedy = f"If it has {rival.meaning}, {how_to_state(self.path, rival)}."
+        if lead > -_CLEARLY_BETTER_FIT:
+            message = f"{opening}. Check where the outlines lie. {remedy}"
+            return [Flag("frame_assumed", message, from_image=True)]
+        message = (
+            f"{opening}, but it fits {evidence} far better another way. {remedy} "
+            f"If it was read rightly, give --roi-frame {self.frame}."
+        )
+        return [Flag("frame_doubtful", message, declines=True, from_image=True)]
+
+    def checked_against(self, x_px: NDArray[np.float64], y_px: NDArray[np.float64]) -> list[Flag]:
+        """For outlines around a person's dots. Raises if another frame holds far more of them."""
+
+        def share_inside(regions: Sequence[Region]) -> float:
+            return np.count_nonzero(Membership(regions, x_px, y_px).scored).item() / max(1, len(x_px))
+
+        flags = self.frame_flags(share_inside, "the dots")
+        if flags and flags[0].declines:
+            raise AllredError(flags[0].message)
+        return flags
+
+
+def read_region_file(
+    path: str | PathLike[str], slide: Slide | Run | None = None, frame: RegionFrame | None = None
+) -> RegionFile:
+    """The outlines of a file on a slide, or on the one that a run describes.
+
+    The frame is the one in the file's name, else `frame`, else the usual one for its kind of file.
     """
     path = Path(path)
     try:
-        return _regions(path, Placement.of(slide))
+        return _read(path, Placement.of(slide), frame_in_name(path) or (frame and RegionFrame(frame)))
     except RegionFileError as error:
         raise AllredError(f"The region file {path.name} {error}") from error
 
 
-def _regions(path: Path, placement: Placement | None) -> list[Region]:
+def read_regions(path: str | PathLike[str], slide: Slide | Run | None = None) -> list[Region]:
+    """For a caller that cannot weigh or report an assumed frame: the frame must be certain."""
+    file = read_region_file(path, slide)
+    if file.rivals:
+        names = (
+            f"{named_after(file.path)}.{frame}{file.path.suffix or '.txt'} if it has {frame.meaning}"
+            for frame in (file.frame, *file.rivals)
+        )
+        raise AllredError(
+            f"The region file {file.path.name} does not state its frame. Rename it {', or '.join(names)}."
+        )
+    return file.regions
+
+
+def _read(path: Path, placement: Placement | None, stated: RegionFrame | None) -> RegionFile:
     text = _text(path)
     drawing = from_json.read(text) if text.lstrip().startswith(("{", "[")) else from_wkt.read(text, path.name)
     areas = [(outline, area) for outline in drawing.outlines if not (area := area_of(outline)).is_empty]
@@ -41,13 +110,17 @@ def _regions(path: Path, placement: Placement | None) -> list[Region]:
         )
     check_roles_are_clear(areas)
 
-    to_slide = conversion(path, drawing.origin, placement)
-    regions = [
-        Region(affine_transform(area, to_slide), outline.title, role_of(outline)) for outline, area in areas
-    ]
+    placed = {
+        frame: with_unique_names(
+            Region(affine_transform(area, matrix), outline.title, role_of(outline)) for outline, area in areas
+        )
+        for frame, matrix in conversions(path, drawing.frames, stated, placement).items()
+    }
+    frame = next(iter(placed))
+    regions = placed.pop(frame)
     if placement:
-        placement.check_holds_any(regions)
-    return with_unique_names(regions)
+        placement.check_holds_any(regions, frame)
+    return RegionFile(path, frame, regions, placed)
 
 
 def _text(path: Path) -> str:

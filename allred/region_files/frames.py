@@ -1,4 +1,4 @@
-"""Where a file counts its positions from. A frame is never guessed where it would move a region."""
+"""Where a file counts its positions from."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,13 +7,14 @@ from typing import Self
 
 import shapely
 
-from allred.region_files.outlines import Origin, RegionFileError
+from allred.region_files.outlines import RegionFileError
+from allred.region_frame import RegionFrame
 from allred.regions import Region
 from allred.result import Run
 from allred.slides.slide import TURNED, Slide
 
-# Before the extension, as in tumour.cytomine.wkt.
-_NAMED_FRAMES = {"qupath": Origin.QUPATH, "cytomine": Origin.CYTOMINE, "top-left": Origin.TOP_LEFT}
+Matrix = tuple[float, ...]
+"""Shapely's affine matrix from a frame to the engine's."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Placement:
             name or "the image", slide.width_px, slide.height_px, slide.bounds_origin_px, TURNED in notes
         )
 
-    def check_holds_any(self, regions: Sequence[Region]) -> None:
+    def check_holds_any(self, regions: Sequence[Region], frame: RegionFrame) -> None:
         """One region off the slide among others is left for the result to report."""
         areas = [region.geometry for region in regions]
         if not shapely.intersects(areas, shapely.box(0, 0, self.width_px, self.height_px)).any():
@@ -45,54 +46,51 @@ class Placement:
             raise RegionFileError(
                 f"lies wholly outside {self.name}: its outlines span x {left:,.0f} to {right:,.0f} and y "
                 f"{top:,.0f} to {bottom:,.0f}, and the image is {self.width_px:,} x {self.height_px:,} px. "
-                "Check that it was drawn on this image, in full-resolution pixels."
+                f"Check that it was drawn on this image, in full-resolution pixels, with {frame.meaning}."
             )
 
 
 def named_after(path: Path) -> str:
     """The name of a region file without its extension and frame, by which it is paired with an image."""
-    return Path(path.stem).stem if _frame_word(path) in _NAMED_FRAMES else path.stem
+    return Path(path.stem).stem if frame_in_name(path) else path.stem
 
 
-def conversion(path: Path, origin: Origin, placement: Placement | None) -> list[float]:
-    """Shapely's affine matrix from the frame of a file to the engine's. The file's name has the last word."""
+def frame_in_name(path: Path) -> RegionFrame | None:
+    """Before the extension, as in tumour.cytomine.wkt."""
+    word = Path(path.stem).suffix.lower()[1:]
+    return RegionFrame(word) if word in list(RegionFrame) else None
 
-    def renamed(frame: str) -> str:
-        return f"{named_after(path)}.{frame}{path.suffix or '.txt'}"
 
-    named = _NAMED_FRAMES.get(_frame_word(path))
-    frame = named or origin
-    if frame is Origin.UNKNOWN:
-        raise RegionFileError(
-            "does not say which way y points, and a mirrored region would score the wrong tissue. "
-            f"Rename it {renamed('cytomine')} if it comes from Cytomine (y up from the bottom left), "
-            f"or {renamed('top-left')} if y counts down from the top left."
-        )
+def how_to_state(path: Path, frame: RegionFrame) -> str:
+    return f"give --roi-frame {frame}, or rename it {named_after(path)}.{frame}{path.suffix or '.txt'}"
+
+
+def conversions(
+    path: Path, usual: Sequence[RegionFrame], stated: RegionFrame | None, placement: Placement | None
+) -> dict[RegionFrame, Matrix]:
+    """The frames that a file may be in and that differ on this slide, the likeliest first."""
+    frames = [stated] if stated else usual
+    as_top_left = how_to_state(path, RegionFrame.TOP_LEFT)
     if placement is None:
-        if frame is Origin.CYTOMINE:
+        if frames[0] is RegionFrame.CYTOMINE:
             raise RegionFileError(
-                "counts y up from the bottom, as Cytomine does, and the image's height is not known here. "
-                "Give regions that count from the top left."
+                "is taken to count y up from the bottom, as Cytomine does, and the image's height is not "
+                f"known here. If y counts down from the top left, {as_top_left}."
             )
-        return [1, 0, 0, 1, 0, 0]
-    if placement.is_turned and named is not Origin.TOP_LEFT:
+        return {frames[0]: (1, 0, 0, 1, 0, 0)}
+    if placement.is_turned and stated is not RegionFrame.TOP_LEFT:
         raise RegionFileError(
             f"may have been drawn on {placement.name} as it is stored, but its orientation tag turns it. "
-            f"Rename the file {renamed('top-left')} if it was drawn on the picture as a photo viewer shows "
-            "it; otherwise save the picture without that tag."
+            f"If it was drawn on the picture as a photo viewer shows it, {as_top_left}; "
+            "otherwise save the picture without that tag."
         )
-    if frame is Origin.CYTOMINE:
-        return [1, 0, 0, -1, 0, placement.height_px]
-    if frame is Origin.QUPATH:
-        return [1, 0, 0, 1, *placement.bounds_origin_px]
-    if any(placement.bounds_origin_px) and not named:
-        raise RegionFileError(
-            f"does not say where it counts from, and the scanned area of {placement.name} starts at "
-            f"{placement.bounds_origin_px}. Rename it {renamed('qupath')} if it counts from there, as QuPath "
-            f"does, or {renamed('top-left')} if it counts from the corner of the whole slide."
-        )
-    return [1, 0, 0, 1, 0, 0]
-
-
-def _frame_word(path: Path) -> str:
-    return Path(path.stem).suffix.lower()[1:]
+    matrices: dict[RegionFrame, Matrix] = {
+        RegionFrame.TOP_LEFT: (1, 0, 0, 1, 0, 0),
+        RegionFrame.QUPATH: (1, 0, 0, 1, *placement.bounds_origin_px),
+        RegionFrame.CYTOMINE: (1, 0, 0, -1, 0, placement.height_px),
+    }
+    distinct: dict[RegionFrame, Matrix] = {}
+    for frame in frames:
+        if matrices[frame] not in distinct.values():
+            distinct[frame] = matrices[frame]
+    return distinct

@@ -12,12 +12,12 @@ from shapely.geometry.base import BaseGeometry
 from allred.region_files.from_wkt import check_wkt_size, parse_wkt
 from allred.region_files.outlines import (
     Drawing,
-    Origin,
     Outline,
     RegionFileError,
     check_one_image_and_term,
     check_size,
 )
+from allred.region_frame import RegionFrame
 
 _CLASS_KEYS = ("classification", "class", "class_name", "classname", "role", "label")
 _DETECTIONS = {"detection", "cell", "tile", "pathdetectionobject", "pathcellobject", "pathtileobject"}
@@ -70,7 +70,7 @@ def _from_cytomine(nodes: list[_Node]) -> Drawing:
         Outline(shape, f"Annotation {node.id}" if node.id else "", class_name)
         for (node, shape), class_name in zip(shapes, classes, strict=True)
     ]
-    return Drawing(outlines, Origin.CYTOMINE)
+    return Drawing(outlines, (RegionFrame.CYTOMINE,))
 
 
 def _from_geojson(nodes: list[_Node]) -> Drawing:
@@ -90,10 +90,12 @@ def _from_geojson(nodes: list[_Node]) -> Drawing:
     outlines = [
         Outline(_shape(stored, number), name, class_name) for number, stored, name, class_name in drawn
     ]
-    # Cytomine's own GeoJSON, with y up, is told only by its features having no `properties` member.
-    if len(nodes) and all(node.geometry and not node.properties for node in nodes):
-        return Drawing(outlines, Origin.UNKNOWN)
-    return Drawing(outlines, Origin.QUPATH if is_from_qupath else Origin.TOP_LEFT)
+    if is_from_qupath:
+        return Drawing(outlines, (RegionFrame.QUPATH,))
+    # Cytomine's own GeoJSON has no `properties` member, but a script may leave that out too.
+    if all(node.geometry and not node.properties for node in nodes):
+        return Drawing(outlines, (RegionFrame.QUPATH, RegionFrame.TOP_LEFT, RegionFrame.CYTOMINE))
+    return Drawing(outlines, (RegionFrame.QUPATH, RegionFrame.TOP_LEFT))
 
 
 def _stored_geometry(node: _Node, number: int) -> bytes:

@@ -9,16 +9,17 @@ from shapely.geometry.base import BaseGeometry
 
 from allred.region_files.outlines import (
     Drawing,
-    Origin,
     Outline,
     RegionFileError,
     check_one_image_and_term,
     check_size,
 )
+from allred.region_frame import RegionFrame
 
 _GEOMETRY_COLUMNS = ("wkt", "location", "geometry")
 _HEADER = re.compile(rf"^(?!#).*\b({'|'.join(_GEOMETRY_COLUMNS)})\b", re.IGNORECASE | re.MULTILINE)
 _HEADER_CHARACTERS = 10_000
+_UNMARKED = (RegionFrame.CYTOMINE, RegionFrame.TOP_LEFT, RegionFrame.QUPATH)
 
 
 def read(text: str, file_name: str) -> Drawing:
@@ -26,7 +27,7 @@ def read(text: str, file_name: str) -> Drawing:
     if _HEADER.search(text, endpos=_HEADER_CHARACTERS):
         return _from_table(text, file_name)
     shapes = (parse_wkt(wkt, f"line {number}") for number, wkt in _geometries(text.splitlines()))
-    return Drawing([Outline(shape) for shape in shapes if shape.length], Origin.UNKNOWN)
+    return Drawing([Outline(shape) for shape in shapes if shape.length], _UNMARKED)
 
 
 def check_wkt_size(text: str) -> None:
@@ -87,4 +88,4 @@ def _from_table(text: str, file_name: str) -> Drawing:
         terms.add("" if class_name else term)
     check_one_image_and_term(images, terms)
     is_from_cytomine = table.find("image") is not None and table.find("project") is not None
-    return Drawing(outlines, Origin.CYTOMINE if is_from_cytomine else Origin.UNKNOWN)
+    return Drawing(outlines, (RegionFrame.CYTOMINE,) if is_from_cytomine else _UNMARKED)

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from enum import Enum, auto
 
 import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
+from allred.region_frame import RegionFrame
 from allred.regions import polygons_of
 
 MAX_FILE_BYTES = 100_000_000
@@ -30,16 +30,6 @@ class RegionFileError(Exception):
     """The end of a sentence that starts with the file's name, and the remedy."""
 
 
-class Origin(Enum):
-    """What the content of a file tells of the program that wrote it."""
-
-    QUPATH = auto()
-    CYTOMINE = auto()
-    TOP_LEFT = auto()
-    """Other GeoJSON, whose y points down in every image tool but Cytomine."""
-    UNKNOWN = auto()
-
-
 @dataclass(frozen=True)
 class Outline:
     geometry: BaseGeometry
@@ -54,7 +44,8 @@ class Outline:
 @dataclass(frozen=True)
 class Drawing:
     outlines: list[Outline]
-    origin: Origin
+    frames: tuple[RegionFrame, ...]
+    """Those that such a file may be in, the usual one first."""
 
 
 def check_size(objects: int = 0, vertices: int = 0, outlines: int = 0) -> None:

@@ -11,7 +11,8 @@ from allred.regions import Role
 
 _TUMOR = (
     "tumor, tumour, invasive, invasive tumor, invasive tumour, invasive carcinoma, invasive cancer, "
-    "carcinoma, cancer, idc, ilc, metastasis, include"
+    "invasive ductal carcinoma, invasive lobular carcinoma, carcinoma, cancer, idc, ilc, metastasis, "
+    "tumor area, tumour area, tumor region, tumour region, include"
 )
 _UNSPECIFIED = "region, roi, annotation, unclassified, none"
 _CONTROL = "control, internal control, external control, positive control, on slide control, normal control"

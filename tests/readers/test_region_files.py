@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from shapely.geometry import mapping
 
 from allred import AllredError, Role
-from allred.region_files import named_after, read_regions
+from allred.region_files import named_after, read_region_file, read_regions
 from allred.region_files.outlines import MAX_FILE_BYTES, MAX_REGIONS, MAX_VERTICES
 from allred.result import Run
 from allred.slides.files import open_slide
@@ -204,8 +204,8 @@ def test_cytomine_exports_are_known_and_flipped(read, export):
         ("geojson", lambda shape: collection({"type": "Feature", "geometry": mapping(shape)})),
     ],
 )
-def test_a_file_that_may_be_mirrored_needs_its_frame_in_its_name(read, suffix, export):
-    with pytest.raises(AllredError, match=rf"which way y points.* Rename it roi\.cytomine\.{suffix}"):
+def test_regions_alone_are_given_only_in_a_certain_frame(read, suffix, export):
+    with pytest.raises(AllredError, match=rf"does not state its frame.* roi\.cytomine\.{suffix}"):
         read(export(TUMOR_Y_UP), f"roi.{suffix}")
     assert only(read(export(TUMOR_Y_UP), f"roi.cytomine.{suffix}")).equals(TUMOR)
     assert only(read(export(TUMOR), f"roi.top-left.{suffix}")).equals(TUMOR)
@@ -229,8 +229,20 @@ def test_qupath_counts_from_the_scanned_area(read):
     assert only(read(feature(SQUARE), on=cropped)).equals(moved)
     assert only(read(mapping(SQUARE), "a.qupath.json", cropped)).equals(moved)
     assert only(read(feature(SQUARE), "a.top-left.json", cropped)).equals(SQUARE)
-    with pytest.raises(AllredError, match="does not say where it counts from"):
-        read(mapping(SQUARE), on=cropped)
+
+
+def test_each_kind_of_file_has_a_usual_frame(tmp_path):
+    def frames(content, name="roi", origin_px=(0, 0), stated=None):
+        (tmp_path / name).write_text(content if isinstance(content, str) else json.dumps(content))
+        file = read_region_file(tmp_path / name, slide(origin_px), stated)
+        return [file.frame, *file.rivals]
+
+    assert frames(TUMOR.wkt) == ["cytomine", "top-left"]
+    assert frames(TUMOR.wkt, stated="top-left") == ["top-left"]
+    assert frames(TUMOR.wkt, "a.cytomine.wkt", stated="top-left") == ["cytomine"]
+    assert frames({"type": "Feature", "geometry": mapping(TUMOR)}) == ["qupath", "cytomine"]
+    assert frames(mapping(TUMOR)) == frames(feature(TUMOR), origin_px=(30, 200)) == ["qupath"]
+    assert frames(mapping(TUMOR), origin_px=(30, 200)) == ["qupath", "top-left"]
 
 
 def test_qupath_regions_on_a_real_mrxs(read, data):
