@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from threading import Semaphore
@@ -17,6 +18,7 @@ from allred.cells import Cells
 from allred.cores import granted_cores
 from allred.methods import load_method
 from allred.methods.interface import Columns, Method
+from allred.region_files import RegionFile, read_region_file
 from allred.regions import Membership, Region, Role, has_role, with_unique_names
 from allred.result import Flag, Result, Run
 from allred.settings import Settings
@@ -39,17 +41,23 @@ _MIN_PIECE_NUCLEI = 50
 
 def analyze(
     slide: Slide | str | PathLike[str],
-    regions: Iterable[Region] = (),
+    regions: Iterable[Region] | RegionFile | str | PathLike[str] = (),
     settings: Settings | None = None,
     progress: Progress | None = None,
 ) -> Result:
-    """Find, grade and score the nuclei in the regions, or in all tissue when none is outlined."""
+    """Find, grade and score the nuclei in the regions, or in all tissue when none is outlined.
+
+    The slide and the regions may be given as the paths of their files.
+    """
     if isinstance(slide, str | PathLike):
         with open_slide(Path(slide)) as opened:
             return analyze(opened, regions, settings, progress)
 
     settings = settings or Settings()
-    regions = with_unique_names(regions)
+    if isinstance(regions, str | PathLike):
+        regions = read_region_file(regions, slide)
+    file = regions if isinstance(regions, RegionFile) else None
+    regions = regions.regions if isinstance(regions, RegionFile) else with_unique_names(regions)
     pixel_size = checked_pixel_size(slide, settings.pixel_size_um)
     method = load_method(settings.method, settings.model)
     view = ScaledSlide(slide, pixel_size, method.pixel_size_um)
@@ -94,9 +102,10 @@ def analyze(
         pixel_size_source=pixel_size.source,
         white_point_rgb=survey.colour.white_rgb,
         analyzed_area_mm2=_area_mm2(view, blocks),
-        reader_notes=dict(slide.notes),
+        reader_notes={**slide.notes, **({"region_frame": file.note} if file else {})},
     )
-    result = assess(cells, regions, run, [*survey.flags, *focus, *method_flags, *skipped])
+    frame = file.frame_flags(partial(_share_on_tissue, view, survey.tissue), "the tissue") if file else []
+    result = assess(cells, regions, run, [*survey.flags, *frame, *focus, *method_flags, *skipped])
     return msgspec.structs.replace(result, overview=survey.tissue.overview)
 
 
@@ -117,10 +126,15 @@ def _blocks_to_read(
     if not is_outlined or blocks.area_px >= 0.75 * wanted.area_px:
         return blocks, []
     message = (
-        f"{1 - blocks.area_px / wanted.area_px:.0%} of the outlined area looked like glass or fat and was skipped. "
-        "Check that no pale tumour lies there."
+        f"{1 - blocks.area_px / wanted.area_px:.0%} of the outlined area looked like glass or fat "
+        "and was skipped. Check that no pale tumour lies there."
     )
     return blocks, [Flag("area_skipped", message, from_image=True)]
+
+
+def _share_on_tissue(view: ScaledSlide, tissue: Tissue, regions: Sequence[Region]) -> float:
+    outlined = Blocks.touching(view, shapely.union_all([region.geometry for region in regions]))
+    return (outlined & Blocks.of_tissue(view, tissue)).area_px / max(1, outlined.area_px)
 
 
 def _tile_finder(
