@@ -15,7 +15,8 @@ from allred.cells import Cells
 from allred.cohort.receipt import Receipt, content_id
 from allred.corrections import correct, score_points
 from allred.errors import AllredError, PixelSizeError
-from allred.region_files import read_regions
+from allred.region_files import read_region_file
+from allred.region_frame import RegionFrame
 from allred.regions import Membership, Region, Role, has_role
 from allred.report import files
 from allred.result import Result, Run, Summary
@@ -26,7 +27,12 @@ from allred.tables.points import UNKNOWN, Frame, read_points
 _OUTPUTS = (files.RESULT_JSON, files.CELLS_CSV, files.CELLS_GEOJSON, files.REPORT_HTML)
 
 
-def rescore(table: Path, marker: Marker | None = None, reviewed: Path | None = None) -> Result:
+def rescore(
+    table: Path,
+    marker: Marker | None = None,
+    reviewed: Path | None = None,
+    roi_frame: RegionFrame | None = None,
+) -> Result:
     """`reviewed` is a region file of the fields that `table` covers; without it, it covers everything."""
     earlier = _record_in(table.parent)
     run = (
@@ -52,7 +58,12 @@ def rescore(table: Path, marker: Marker | None = None, reviewed: Path | None = N
             )
         return score_points(points, run, earlier)
     automatic = Result(**structs.asdict(structs.replace(earlier, run=run)), cells=cells)
-    return correct(automatic, points, _in_fields(cells, read_regions(reviewed, run)) if reviewed else None)
+    if reviewed is None:
+        return correct(automatic, points)
+    fields = read_region_file(reviewed, run, roi_frame)
+    flags = fields.checked_against(points.x_px, points.y_px)
+    result = correct(automatic, points, _in_fields(cells, fields.regions))
+    return structs.replace(result, flags=(*result.flags, *flags))
 
 
 def save(result: Result, table: Path, out: Path, slide: Slide | None = None) -> Path | None:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from allred.region_frame import RegionFrame
 from allred.settings import Marker, MethodName
 
 OutOption = Annotated[Path, Option("--out", metavar="DIR", help="Folder for the results.")]
@@ -19,6 +20,14 @@ ModelOption = Annotated[
 ]
 MppOption = Annotated[float | None, Option("--mpp", metavar="UM", help="Pixel size in microns.")]
 RoiOption = Annotated[Path | None, Option("--roi", metavar="FILE", help="Regions, as GeoJSON or WKT.")]
+RoiFrameOption = Annotated[
+    RegionFrame | None,
+    Option(
+        "--roi-frame",
+        case_sensitive=False,
+        help="Where the outlines count from. By default, qupath for GeoJSON, and cytomine (y up) for WKT.",
+    ),
+]
 AllNucleiOption = Annotated[bool, Option("--all-nuclei", help="Count every nucleus as tumour.")]
 WorkersOption = Annotated[
     int | None, Option("--workers", metavar="N", min=1, help="Threads. By default, the cores granted.")

@@ -40,6 +40,8 @@ def summary_text(summary: Summary) -> str:
         ("Control", wording.CONTROL_TEXTS[summary.control]),
         ("Method", summary.run.method),
     ]
+    if frame := summary.run.reader_notes.get("region_frame"):
+        rows.append(("Region frame", frame))
     if summary.correction:
         rows.append(("Before correction", wording.headline(summary.correction.automatic)))
     regions = [region for region in summary.regions if region.role is Role.INCLUDE]

@@ -26,6 +26,7 @@ def rescore(
         Path | None,
         Option("--reviewed", metavar="FILE", help="Outlines of the fields, if CELLS covers only those."),
     ] = None,
+    roi_frame: options.RoiFrameOption = None,
     image: Annotated[
         Path | None,
         Option("--image", metavar="FILE", help="The slide for the report's pictures, if it has moved."),
@@ -43,7 +44,7 @@ def rescore(
     from allred.report.files import REPORT_HTML
     from allred.slides.files import open_slide
 
-    result = rescoring.rescore(cells, marker, reviewed)
+    result = rescoring.rescore(cells, marker, reviewed, roi_frame)
     image = image or rescoring.scored_image(cells.parent)
     with open_slide(image) if image else nullcontext() as slide:
         kept = rescoring.save(result, cells, out, slide)
@@ -66,6 +67,7 @@ def compare(
     roi: Annotated[
         Path | None, Option("--roi", metavar="FILE", help="Where the person marked every nucleus.")
     ] = None,
+    roi_frame: options.RoiFrameOption = None,
     radius_um: Annotated[
         float, Option("--radius-um", metavar="UM", help="The furthest that paired points lie apart.")
     ] = 3.0,
@@ -92,7 +94,7 @@ def compare(
 
     if disagreements and disagreements.exists():
         raise AllredError(f"{disagreements} exists already. Delete it, or choose another name.")
-    comparison, matched = compare_files(predicted, truth, mpp, roi, radius_um, tumor_only, marker)
+    comparison, matched = compare_files(predicted, truth, mpp, roi, radius_um, tumor_only, marker, roi_frame)
     if disagreements:
         write_atomically(disagreements, disagreements_csv(matched))
     if as_json:

@@ -21,6 +21,7 @@ def score(
     ],
     out: options.OutOption,
     roi: Annotated[Path | None, Option("--roi", metavar="FILE", help=_ROI_HELP)] = None,
+    roi_frame: options.RoiFrameOption = None,
     mpp: options.MppOption = None,
     marker: options.MarkerOption = Marker.ER,
     method: options.MethodOption = MethodName.DEFAULT,
@@ -66,7 +67,7 @@ def score(
             shares[image] = done / total
             show(sum(shares.values()) / len(shares))
 
-        with closing(score_cohort(folders, roi, settings, scheduler, advance)) as coming:
+        with closing(score_cohort(folders, roi, settings, scheduler, advance, roi_frame)) as coming:
             for outcome in coming:
                 outcomes[outcome.image] = outcome
                 advance(outcome.image, 1, 1)

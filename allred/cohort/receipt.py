@@ -68,13 +68,13 @@ def image_files(image: Path) -> list[Path]:
     return [image, *sorted(image.with_suffix("").glob("*"))] if image.suffix.lower() == ".mrxs" else [image]
 
 
-def fingerprint(image: Path, roi: Path | None, settings: Settings) -> str:
+def fingerprint(image: Path, roi: Path | None, roi_frame: str | None, settings: Settings) -> str:
     """Changes with anything that could change the result: pixels, regions, settings, model or software."""
     return _digest(
         [
             content_id(image),
             [(stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, image_files(image))],
-            roi and [roi.name, roi.read_bytes()],  # the name may state the frame
+            roi and [roi.name, roi_frame, roi.read_bytes()],  # the name may state the frame
             asdict(settings) | {"workers": None, "model": model_hash(settings)},
             _software_id(),
         ]

@@ -17,6 +17,7 @@ from allred.cores import granted_cores
 from allred.errors import AllredError
 from allred.pipeline import Progress
 from allred.region_files import named_after
+from allred.region_frame import RegionFrame
 from allred.report.files import RESULT_JSON, read_summary
 from allred.report.page import load_template
 from allred.settings import Settings
@@ -32,6 +33,7 @@ def score_cohort(
     settings: Settings,
     scheduler: str | None = None,
     progress: Callable[[Path, int, int], None] | None = None,
+    roi_frame: RegionFrame | None = None,
 ) -> Generator[Outcome, None, None]:
     """Score each image into its folder, and yield outcomes as they come.
 
@@ -65,9 +67,8 @@ def score_cohort(
             tasks = {}
             for image, folder in folders.items():
                 try:
-                    task = Task(
-                        image, folder.absolute(), roi and _roi_of(image, roi.absolute(), uses), settings
-                    )
+                    own_roi = roi and _roi_of(image, roi.absolute(), uses)
+                    task = Task(image, folder.absolute(), own_roi, settings, roi_frame)
                 except AllredError as error:
                     yield Outcome(image, folder, error=str(error))
                 else:
@@ -109,7 +110,7 @@ def _roi_of(image: Path, roi: Path, uses: Counter[str]) -> Path:
     if not roi.is_dir():
         return roi
     for name in image.name, image.stem:
-        files = (path for path in roi.glob(f"{glob.escape(name)}.*") if path.suffix in _ROI_SUFFIXES)
+        files = (path for path in roi.glob(f"{glob.escape(name)}.*") if path.suffix.lower() in _ROI_SUFFIXES)
         found = [path for path in files if named_after(path) == name]
         if len(found) > 1:
             raise AllredError(f"{image.name} has several files of regions in {roi}. Keep one.")

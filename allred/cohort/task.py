@@ -9,6 +9,8 @@ from allred.cohort.folders import set_aside
 from allred.cohort.receipt import Receipt, checksum, content_id, fingerprint
 from allred.errors import AllredError
 from allred.pipeline import Progress, analyze
+from allred.region_files import read_region_file
+from allred.region_frame import RegionFrame
 from allred.report import files
 from allred.report.atomic import remove_partial_files
 from allred.result import Result, Summary
@@ -26,6 +28,7 @@ class Task:
     folder: Path
     roi: Path | None
     settings: Settings
+    roi_frame: RegionFrame | None = None
 
 
 @dataclass(frozen=True)
@@ -45,15 +48,11 @@ def score_image(task: Task, progress: Progress | None = None) -> Outcome:
         raise AllredError(f"{task.image} does not exist. Check the path.")
     if str(task.image).encode(errors="replace").decode() != str(task.image):
         raise AllredError(f"The path {task.image} is not UTF-8 text, so it cannot be recorded. Rename it.")
-    run_id = fingerprint(task.image, task.roi, task.settings)
+    run_id = fingerprint(task.image, task.roi, task.roi_frame, task.settings)
     if finished := _finished(task, run_id):
         return finished
     with open_slide(task.image) as slide:
-        regions = []
-        if task.roi:
-            from allred.region_files import read_regions
-
-            regions = read_regions(task.roi, slide)
+        regions = read_region_file(task.roi, slide, task.roi_frame) if task.roi else ()
         result = analyze(slide, regions, task.settings, progress)
         note = save(result, slide, task.image, task.folder, run_id)
     return Outcome(task.image, task.folder, result.summary(), note=note)

@@ -11,7 +11,8 @@ from msgspec import structs
 
 from allred.errors import AllredError, PixelSizeError
 from allred.evaluation.comparison import RADIUS_UM, Comparison, ImagePoints, Matched, compare, inside
-from allred.region_files import read_regions
+from allred.region_files import read_region_file
+from allred.region_frame import RegionFrame
 from allred.report.files import CELLS_CSV, RESULT_JSON, read_summary
 from allred.report.text import spreadsheet_text
 from allred.result import Summary
@@ -46,6 +47,7 @@ def compare_files(
     radius_um: float = RADIUS_UM,
     tumor_only: bool | None = None,
     marker: Marker | None = None,
+    roi_frame: RegionFrame | None = None,
 ) -> tuple[Comparison, list[Matched]]:
     """`predicted` is a file of points or a folder from `allred score`; `truth` a file or a labelled set."""
     if truth.is_dir():
@@ -74,7 +76,12 @@ def compare_files(
             records.append(record)
             found, marked = (inside(points, record.outlines()) for points in (found, marked))
             notes += _record_notes(name, record, len(theirs[true_name]) - len(marked))
-        regions = read_regions(roi, record.run if record else None) if roi else []
+        regions = []
+        if roi:
+            file = read_region_file(roi, record.run if record else None, roi_frame)
+            flags = file.checked_against(marked.x_px, marked.y_px)
+            notes += [flag.message for flag in flags] or [f"{roi.name} was read with {file.note}."]
+            regions = file.regions
         images.append(ImagePoints(name, found, marked, frame.pixel_size_um, regions, frame.pixel_height_um))
 
     markers = {marker} if marker else {record.run.marker for record in records} or {Marker.ER}

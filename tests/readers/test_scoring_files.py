@@ -1,19 +1,17 @@
 """From files to a result, for the inputs whose handling shows only there."""
 
 import json
-import subprocess
-import sys
 
 import cv2
 import numpy as np
 import pytest
 import shapely
 from shapely.geometry import mapping
+from typer.testing import CliRunner
 
 from allred import AllredError, Settings, analyze
+from allred.cli import app
 from allred.demo import draw_slide
-from allred.region_files import read_regions
-from allred.slides.files import open_slide
 from tests.readers.images import write_ome
 
 ONE_WORKER = Settings(workers=1)
@@ -26,8 +24,7 @@ def drawn():
 
 
 def scored(image, regions):
-    with open_slide(image) as slide:
-        return analyze(slide, read_regions(regions, slide), ONE_WORKER)
+    return analyze(image, regions, ONE_WORKER)
 
 
 def test_pixels_that_are_not_square_give_the_same_nuclei(drawn, tmp_path):
@@ -44,10 +41,30 @@ def test_one_outline_from_qupath_and_from_cytomine_holds_the_same_nuclei(drawn, 
     image = write_ome(tmp_path / "a.tif", drawn.pixels, metadata=SQUARE_PIXELS)
     outline = shapely.Polygon([(90, 90), (680, 110), (110, 400)])
     (tmp_path / "a.geojson").write_text(json.dumps(mapping(outline)))
-    (tmp_path / "a.cytomine.wkt").write_text("POLYGON ((90 486, 680 466, 110 176, 90 486))")
-    qupath, cytomine = (scored(image, tmp_path / name).cells for name in ("a.geojson", "a.cytomine.wkt"))
+    (tmp_path / "a.wkt").write_text("POLYGON ((90 486, 680 466, 110 176, 90 486))")
+    qupath, cytomine = (scored(image, tmp_path / name).cells for name in ("a.geojson", "a.wkt"))
     assert len(qupath) > 30
     assert np.array_equal(qupath.y_px, cytomine.y_px)
+
+
+@pytest.mark.parametrize(
+    ("tissue_rows", "flag", "is_scored"),
+    [
+        (slice(None), "frame_assumed", True),
+        (slice(288), None, True),
+        (slice(288, None), "frame_doubtful", False),
+    ],
+)
+def test_an_assumed_frame_is_weighed_against_the_tissue(drawn, tmp_path, tissue_rows, flag, is_scored):
+    pixels = np.full_like(drawn.pixels, drawn.pixels[0, 0])
+    pixels[tissue_rows] = drawn.pixels[tissue_rows]
+    image = write_ome(tmp_path / "a.tif", pixels, metadata=SQUARE_PIXELS)
+    (tmp_path / "a.wkt").write_text(shapely.box(90, 576 - 90, 680, 576 - 250).wkt)
+    result = scored(image, tmp_path / "a.wkt")
+    assert [f.code for f in result.flags if f.code.startswith("frame")] == ([flag] if flag else [])
+    assert (len(result.cells) > 30) == is_scored
+    assert any(f.declines and f.from_image for f in result.flags) != is_scored
+    assert result.run.reader_notes["region_frame"] == "y up from the bottom left (cytomine, assumed)"
 
 
 def test_a_cohort_finds_a_file_that_states_its_frame_and_notices_a_change_of_frame(drawn, tmp_path):
@@ -55,24 +72,17 @@ def test_a_cohort_finds_a_file_that_states_its_frame_and_notices_a_change_of_fra
     outline = tmp_path / "a [1].cytomine.wkt"
     outline.write_text("POLYGON ((90 90, 680 90, 680 250, 90 250, 90 90))")
 
-    def mean_y_px():
-        command = [
-            sys.executable,
-            "-m",
-            "allred",
-            "score",
-            image,
-            "--roi",
-            tmp_path,
-            "--out",
-            tmp_path / "out",
-        ]
-        subprocess.run(command, check=True)
+    def mean_y_px(*options):
+        arguments = [image, "--roi", tmp_path, "--out", tmp_path / "out", *options]
+        assert "Region frame" in CliRunner().invoke(app, ["score", *map(str, arguments)]).stdout
         return np.loadtxt(tmp_path / "out/a [1].tif/cells.csv", delimiter=",", skiprows=1, usecols=1).mean()
 
     assert mean_y_px() > 576 - 250
-    outline.rename(tmp_path / "a [1].top-left.wkt")
+    outline = outline.rename(tmp_path / "a [1].top-left.wkt")
     assert mean_y_px() < 250
+    outline.rename(tmp_path / "a [1].WKT")
+    assert mean_y_px() > 576 - 250
+    assert mean_y_px("--roi-frame", "top-left") < 250
 
 
 def test_regions_on_glass_and_off_the_slide_are_reported_not_negative(drawn, tmp_path):

@@ -121,6 +121,17 @@ def test_only_the_annotated_region_counts_and_disagreements_are_listed(allred, s
     ]
 
 
+def test_an_outline_that_holds_the_truth_only_when_mirrored_is_refused(allred, scored, tmp_path):
+    (tmp_path / "t.csv").write_text("x,y\n10,10\n30,10")
+    (tmp_path / "r.wkt").write_text("POLYGON((0 0, 100 0, 100 20, 0 20, 0 0))")
+    command = "compare", scored(), "t.csv", "--roi", "r.wkt"
+    assert "give --roi-frame top-left" in allred(*command).error
+    stated = allred(*command, "--roi-frame", "top-left", "--json").json
+    (tmp_path / "r.wkt").write_text("POLYGON((0 1000, 100 1000, 100 980, 0 980, 0 1000))")
+    assert allred(*command, "--json").json["pooled"] == stated["pooled"]
+    assert "r.wkt was read with y up" in allred(*command).text
+
+
 @pytest.mark.parametrize(
     ("truth", "options", "found"),
     [
