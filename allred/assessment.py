@@ -46,7 +46,7 @@ def assess(cells: Cells, regions: Sequence[Region], run: Run, image_flags: Seque
 
     readings = tuple(map(read_region, range(len(regions))))
     scored = cells[members.scored]
-    flags = [*image_flags, *_outline_flags(regions, readings, scored.tumor_counts(), run)]
+    flags = [*image_flags, *_outline_flags(regions, readings, scored, run)]
     pooled = read(scored, control, run, flags)
     return Result(
         **asdict(pooled), regions=readings, run=run, cells=cells[members.scored | members.in_control]
@@ -95,7 +95,7 @@ def _weakest(controls: Sequence[Control]) -> Control:
 
 
 def _outline_flags(
-    regions: Sequence[Region], readings: Sequence[RegionReading], pooled: Counts, run: Run
+    regions: Sequence[Region], readings: Sequence[RegionReading], scored: Cells, run: Run
 ) -> Iterator[Flag]:
     if run.width_px is not None and not has_role(regions, Role.INCLUDE):
         yield Flag(
@@ -109,4 +109,5 @@ def _outline_flags(
         yield Flag(
             "empty_region", f"No nuclei were found in: {', '.join(empty)}. Check the outlines' position."
         )
-    yield from quality.pieces_flags([reading for reading in readings if reading.role is Role.PIECE], pooled)
+    pieces = [reading for reading in readings if reading.role is Role.PIECE]
+    yield from quality.pieces_flags(pieces, scored.tumor_counts(), count_grades(scored.grade))

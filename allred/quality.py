@@ -61,17 +61,19 @@ def cautions(counts: Counts, all_nuclei: Counts, control: Control, run: Run) -> 
         )
 
 
-def pieces_flags(pieces: Sequence[RegionReading], pooled: Counts) -> Iterator[Flag]:
+def pieces_flags(pieces: Sequence[RegionReading], pooled: Counts, all_nuclei: Counts) -> Iterator[Flag]:
     """A stained piece beside unstained tissue may be the laboratory's on-slide control."""
     stained = [piece for piece in pieces if _is_clearly_positive(piece)]
     if not stained:
         return
-    in_stained = np.sum([list(piece.counts.by_grade.values()) for piece in stained], axis=0)
-    rest = Counts(*(list(pooled.by_grade.values()) - in_stained).tolist())
+    whole, rest = pooled, _without(pooled, [piece.counts for piece in stained])
+    if rest.total < scoring.MIN_NUCLEI:
+        # A specimen in which no tumour was found must not be given its control's score.
+        whole, rest = all_nuclei, _without(all_nuclei, [piece.counts_all_nuclei for piece in stained])
     if rest.total < scoring.MIN_NUCLEI or rest.is_over_10_percent:
         return
     # A control may outnumber a small biopsy, so "the bulk" is read generously.
-    is_bulk = 4 * rest.total >= pooled.total
+    is_bulk = 4 * rest.total >= whole.total
     yield Flag(
         "possible_control",
         f"A separate piece of tissue ({', '.join(piece.name for piece in stained)}) is clearly positive, "
@@ -79,6 +81,11 @@ def pieces_flags(pieces: Sequence[RegionReading], pooled: Counts) -> Iterator[Fl
         "Outline the tumour and run again.",
         declines=is_bulk and (rest.is_under_1_percent or pooled.is_over_10_percent),
     )
+
+
+def _without(whole: Counts, parts: Sequence[Counts]) -> Counts:
+    in_parts = np.sum([list(part.by_grade.values()) for part in parts], axis=0)
+    return Counts(*(list(whole.by_grade.values()) - in_parts).tolist())
 
 
 def _is_clearly_positive(piece: RegionReading) -> bool:

@@ -167,3 +167,10 @@ def test_a_printed_percentage_stays_on_its_side_of_each_cut_off(positive, negati
 
 def test_rounding_examples():
     assert [percent_text(p) for p in (0.96, 10.04, 47.26, 100 / 3)] == ["0.96", "10.04", "47.3", "33.3"]
+
+
+def test_a_specimen_with_no_tumour_found_does_not_get_the_score_of_a_separate_piece():
+    pieces = [Region(region.geometry, region.name, Role.PIECE) for region in (TUMOUR, CONTROL)]
+    more = [cells_at(5, (3000, 0, 0, 0), tumor=False), cells_at(25, (100, 0, 0, 300))]
+    result = score(40, 0, 0, 0, more=more, regions=pieces)
+    assert (result.status, result.flags[0].code) == ("indeterminate", "possible_control")
