@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 
 from allred import quality, scoring
 from allred.cells import NO_REGION, Cells, count_grades
+from allred.display import names_text
 from allred.regions import Membership, Region, Role, has_role
 from allred.result import Flag, Reading, RegionReading, Result, Run
 from allred.scoring import Control, Counts, Status
@@ -107,7 +108,7 @@ def _outline_flags(
     ]
     if empty:
         yield Flag(
-            "empty_region", f"No nuclei were found in: {', '.join(empty)}. Check the outlines' position."
+            "empty_region", f"No nuclei were found in: {names_text(empty)}. Check the outlines' position."
         )
     pieces = [reading for reading in readings if reading.role is Role.PIECE]
     yield from quality.pieces_flags(pieces, scored.tumor_counts(), count_grades(scored.grade))

@@ -1,9 +1,12 @@
 """Figures as text, the same in every shell."""
 
+from collections.abc import Sequence
+
 from allred.scoring import Counts, Status
 
 # Where status, proportion score, noise floor or a CAP reporting bin changes.
 _CUT_OFFS_PERCENT = (0, 0.1, 1, 100 / 3, 200 / 3, *range(10, 101, 10))
+_MAX_LISTED = 10
 
 
 def percent_text(percent: float) -> str:
@@ -20,6 +23,11 @@ def status_text(status: Status) -> str:
 
 def counts_text(counts: Counts) -> str:
     return ", ".join(f"{grade.name} {count}" for grade, count in counts.by_grade.items())
+
+
+def names_text(names: Sequence[str]) -> str:
+    unlisted = len(names) - _MAX_LISTED
+    return ", ".join(names[:_MAX_LISTED]) + (f" and {unlisted} more" if unlisted > 0 else "")
 
 
 def _sides(percent: float) -> list[int]:

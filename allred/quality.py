@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from allred import scoring
-from allred.display import percent_text, status_text
+from allred.display import names_text, percent_text, status_text
 from allred.result import Flag, RegionReading, Run
 from allred.scoring import Control, Counts, Status
 from allred.settings import Marker
@@ -76,7 +76,7 @@ def pieces_flags(pieces: Sequence[RegionReading], pooled: Counts, all_nuclei: Co
     is_bulk = 4 * rest.total >= whole.total
     yield Flag(
         "possible_control",
-        f"A separate piece of tissue ({', '.join(piece.name for piece in stained)}) is clearly positive, "
+        f"A separate piece of tissue ({names_text([piece.name for piece in stained])}) is clearly positive, "
         f"while the rest is {percent_text(rest.percent_positive)}% positive. It may be an on-slide control. "
         "Outline the tumour and run again.",
         declines=is_bulk and (rest.is_under_1_percent or pooled.is_over_10_percent),

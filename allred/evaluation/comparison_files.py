@@ -9,6 +9,7 @@ from pathlib import Path, PureWindowsPath
 
 from msgspec import structs
 
+from allred.display import names_text
 from allred.errors import AllredError, PixelSizeError
 from allred.evaluation.comparison import RADIUS_UM, Comparison, ImagePoints, Matched, compare, inside
 from allred.region_files import read_region_file
@@ -19,8 +20,6 @@ from allred.result import Summary
 from allred.settings import Marker, MethodName
 from allred.tables.images import read_pixel_sizes
 from allred.tables.points import Frame, Points, read_points, read_points_by_image
-
-_MAX_LISTED = 10
 
 
 @dataclass
@@ -185,5 +184,4 @@ def _record_notes(name: str, record: Summary, unscored_count: int) -> Iterator[s
 
 
 def _listed(names: Sequence[str]) -> str:
-    shown = ", ".join(name or "one unnamed image" for name in names[:_MAX_LISTED])
-    return shown + (f" and {len(names) - _MAX_LISTED} more" if len(names) > _MAX_LISTED else "")
+    return names_text([name or "one unnamed image" for name in names])

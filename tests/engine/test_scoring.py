@@ -174,3 +174,8 @@ def test_a_specimen_with_no_tumour_found_does_not_get_the_score_of_a_separate_pi
     more = [cells_at(5, (3000, 0, 0, 0), tumor=False), cells_at(25, (100, 0, 0, 300))]
     result = score(40, 0, 0, 0, more=more, regions=pieces)
     assert (result.status, result.flags[0].code) == ("indeterminate", "possible_control")
+
+
+def test_a_flag_lists_only_the_first_of_many_empty_regions():
+    empty = [Region(CONTROL.geometry, f"R{number}") for number in range(50)]
+    assert "R8, R9 and 40 more." in score(600, 0, 0, 0, regions=[TUMOUR, *empty]).flags[-1].message
