@@ -24,9 +24,9 @@ from allred.result import Flag, Result, Run
 from allred.settings import Settings
 from allred.slides.files import open_slide
 from allred.slides.legibility import focus_flags
-from allred.slides.pixel_size import checked_pixel_size
+from allred.slides.pixel_size import COARSEST_UM, FINEST_UM, checked_pixel_size
 from allred.slides.scaled import ScaledSlide
-from allred.slides.slide import Box, Slide
+from allred.slides.slide import Box, PixelSize, Slide
 from allred.slides.survey import Survey, sample
 from allred.slides.tiling import Blocks
 from allred.slides.tissue import Tissue
@@ -37,6 +37,7 @@ Progress = Callable[[int, int], None]
 # Skipping glass saves nothing on a camera field, so none of one is skipped.
 _SMALL_IMAGE_MM2 = 1.5
 _MIN_PIECE_NUCLEI = 50
+_PIXEL_SIZE_TOLERANCE = 0.15
 
 
 def analyze(
@@ -105,7 +106,10 @@ def analyze(
         reader_notes={**slide.notes, **({"region_frame": file.note} if file else {})},
     )
     frame = file.frame_flags(partial(_share_on_tissue, view, survey.tissue), "the tissue") if file else []
-    result = assess(cells, regions, run, [*survey.flags, *frame, *focus, *method_flags, *skipped])
+    cautions = [*frame, *_pixel_size_flags(slide.pixel_size, pixel_size), *focus, *method_flags, *skipped]
+    # On another stain, what was measured as DAB means nothing.
+    is_other_stain = any(flag.declines for flag in survey.flags)
+    result = assess(cells, regions, run, [*survey.flags, *([] if is_other_stain else cautions)])
     return msgspec.structs.replace(result, overview=survey.tissue.overview)
 
 
@@ -130,6 +134,19 @@ def _blocks_to_read(
         "and was skipped. Check that no pale tumour lies there."
     )
     return blocks, [Flag("area_skipped", message, from_image=True)]
+
+
+def _pixel_size_flags(stated: PixelSize | None, used: PixelSize) -> list[Flag]:
+    """A size given for one image of a cohort also replaces the sizes that the others state."""
+    if stated is None or not FINEST_UM <= stated.x_um <= COARSEST_UM:
+        return []
+    if np.allclose(used[:2], stated[:2], rtol=_PIXEL_SIZE_TOLERANCE):
+        return []
+    message = (
+        f"The image states a pixel size of {stated.x_um:.4g} µm, but was scored at the {used.x_um:.4g} µm "
+        "that was given. A wrong size gives a wrong score."
+    )
+    return [Flag("pixel_size_replaced", message, from_image=True)]
 
 
 def _share_on_tissue(view: ScaledSlide, tissue: Tissue, regions: Sequence[Region]) -> float:

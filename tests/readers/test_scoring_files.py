@@ -101,6 +101,14 @@ def test_scans_of_other_stains_are_indeterminate(data, file, cause):
     result = analyze(data / "formats" / file, [], ONE_WORKER)
     assert result.status == "indeterminate"
     assert cause in result.flags[0].message
+    assert [flag.code for flag in result.flags[1:]] == ["no_tumor_outlined"]
+
+
+@pytest.mark.parametrize(("given_um", "is_flagged"), [(None, False), (0.52, False), (0.25, True)])
+def test_a_given_pixel_size_that_contradicts_the_file_is_flagged(drawn, tmp_path, given_um, is_flagged):
+    image = write_ome(tmp_path / "a.tif", drawn.pixels, metadata=SQUARE_PIXELS)
+    result = analyze(image, [], Settings(pixel_size_um=given_um))
+    assert any(flag.code == "pixel_size_replaced" for flag in result.flags) == is_flagged
 
 
 def test_a_damaged_fluorescence_scan_is_never_scored(data):
