@@ -25,6 +25,8 @@ from allred.slides.slide import Slide
 from allred.tables.points import UNKNOWN, Frame, read_points
 
 _OUTPUTS = (files.RESULT_JSON, files.CELLS_CSV, files.CELLS_GEOJSON, files.REPORT_HTML)
+_SPREADSHEET_ROWS = 2**20 - 1
+_MOST_MISSING = 0.2
 
 
 def rescore(
@@ -32,8 +34,14 @@ def rescore(
     marker: Marker | None = None,
     reviewed: Path | None = None,
     roi_frame: RegionFrame | None = None,
+    is_complete: bool = False,
 ) -> Result:
-    """`reviewed` is a region file of the fields that `table` covers; without it, it covers everything."""
+    """`reviewed` is a region file of the fields that `table` covers; without it, it covers everything.
+
+    `is_complete` vouches that every dot that `table` lacks was deleted on purpose.
+    """
+    if table.is_dir():
+        raise AllredError(f"{table} is a folder. Name the edited file, such as {table / files.CELLS_CSV}.")
     earlier = _record_in(table.parent)
     run = (
         earlier.run
@@ -49,21 +57,22 @@ def rescore(
     # A record made from a bare table describes no analysis that this table could correct.
     if not (run.image or run.width_px or run.model_hash):
         earlier = None
-    cells = _unedited_cells(table, earlier) if earlier else None
-    if earlier is None or cells is None:
-        if reviewed:
+    automatic = _automatic(table, structs.replace(earlier, run=run)) if earlier else None
+    if reviewed:
+        if automatic is None:
             raise AllredError(
                 f"To merge the reviewed fields, {table} needs {files.RESULT_JSON} and an unedited "
                 f"{files.CELLS_CSV} or {files.CELLS_GEOJSON} beside it. Put it in the result's folder."
             )
-        return score_points(points, run, earlier)
-    automatic = Result(**structs.asdict(structs.replace(earlier, run=run)), cells=cells)
-    if reviewed is None:
-        return correct(automatic, points)
-    fields = read_region_file(reviewed, run, roi_frame)
-    flags = fields.checked_against(points.x_px, points.y_px)
-    result = correct(automatic, points, _in_fields(cells, fields.regions))
-    return structs.replace(result, flags=(*result.flags, *flags))
+        fields = read_region_file(reviewed, run, roi_frame)
+        flags = fields.checked_against(points.x_px, points.y_px)
+        result = correct(automatic, points, _in_fields(automatic.cells, fields.regions))
+        return structs.replace(result, flags=(*result.flags, *flags))
+
+    result = correct(automatic, points) if automatic else score_points(points, run, earlier)
+    if earlier and not is_complete:
+        _refuse_partial(table, len(points), earlier, result)
+    return result
 
 
 def save(result: Result, table: Path, out: Path, slide: Slide | None = None) -> Path | None:
@@ -104,7 +113,32 @@ def _record_in(folder: Path) -> Summary | None:
     return files.read_summary(path) if path.exists() else None
 
 
-def _unedited_cells(table: Path, earlier: Summary) -> Cells | None:
+def _refuse_partial(table: Path, row_count: int, earlier: Summary, result: Result) -> None:
+    """An export of the selected dots only, or a table that a spreadsheet cut short, is no correction."""
+    before, after = earlier.counts, result.counts
+    # Dots that were only given another type are not missing, and nor do those that never counted matter.
+    missing = min(
+        before.total - after.total, earlier.counts_all_nuclei.total - result.counts_all_nuclei.total
+    )
+    if missing > 0 and row_count == _SPREADSHEET_ROWS:
+        raise AllredError(
+            f"{table} ends at a spreadsheet's last row, and {missing:,} tumour dots are missing. "
+            f"Correct {files.CELLS_GEOJSON} in QuPath, or some fields only with --reviewed."
+        )
+    lacks_a_grade = any(
+        0 < count <= missing and not after.by_grade[grade] for grade, count in before.by_grade.items()
+    )
+    # Rows that are gone from the result's own table were deleted there.
+    if table.name != files.CELLS_CSV and (lacks_a_grade or missing > _MOST_MISSING * before.total):
+        raise AllredError(
+            f"{table} lacks {missing:,} of the {before.total:,} tumour dots"
+            f"{', and a whole grade' if lacks_a_grade else ''}, so it may be a partial export. "
+            "Export all the dots, or outline the fields that it covers with --reviewed. "
+            "If they were deleted, add --complete."
+        )
+
+
+def _automatic(table: Path, earlier: Summary) -> Result | None:
     """A result holds its nuclei twice. A person edits one file, so the other shows what they changed."""
     for name in files.CELLS_CSV, files.CELLS_GEOJSON:
         path = table.parent / name
@@ -115,7 +149,8 @@ def _unedited_cells(table: Path, earlier: Summary) -> Cells | None:
             if (own.grade != UNKNOWN).all() and (own.tumor != UNKNOWN).all():
                 cells = Cells.of(own.x_px, own.y_px, own.grade, own.tumor, own.dab_od)
                 if cells.tumor_counts() == earlier.counts:
-                    return cells[np.lexsort((cells.x_px, cells.y_px))]  # in reading order, as first written
+                    in_reading_order = cells[np.lexsort((cells.x_px, cells.y_px))]
+                    return Result(**structs.asdict(earlier), cells=in_reading_order)
     return None
 
 

@@ -40,6 +40,8 @@ def summary_text(summary: Summary) -> str:
         ("Control", wording.CONTROL_TEXTS[summary.control]),
         ("Method", summary.run.method),
     ]
+    if summary.run.pixel_size_um:
+        rows.append(("Pixel size", wording.pixel_size(summary.run)))
     if frame := summary.run.reader_notes.get("region_frame"):
         rows.append(("Region frame", frame))
     if summary.correction:

@@ -27,6 +27,9 @@ def rescore(
         Option("--reviewed", metavar="FILE", help="Outlines of the fields, if CELLS covers only those."),
     ] = None,
     roi_frame: options.RoiFrameOption = None,
+    is_complete: Annotated[
+        bool, Option("--complete", help="However many dots CELLS lacks, they were deleted on purpose.")
+    ] = False,
     image: Annotated[
         Path | None,
         Option("--image", metavar="FILE", help="The slide for the report's pictures, if it has moved."),
@@ -44,13 +47,15 @@ def rescore(
     from allred.report.files import REPORT_HTML
     from allred.slides.files import open_slide
 
-    result = rescoring.rescore(cells, marker, reviewed, roi_frame)
+    result = rescoring.rescore(cells, marker, reviewed, roi_frame, is_complete)
     image = image or rescoring.scored_image(cells.parent)
     with open_slide(image) if image else nullcontext() as slide:
         kept = rescoring.save(result, cells, out, slide)
     say(f"{result.run.image or cells.name}\n{summary_text(result)}")
     if (changes := result.correction) and changes.added is not None:
         say(f"Changes: {changes.relabelled} relabelled, {changes.added} added, {changes.deleted} deleted.")
+    if result.correction is None:
+        say("No record of an analysis lies beside the table, so its controls and any refusal are unknown.")
     say(f"Report: {out / REPORT_HTML}")
     if kept:
         say(f"The files that it replaces are kept in {kept}.")
@@ -76,6 +81,10 @@ def compare(
         Option("--tumor-only/--all-nuclei", help="Which nuclei compete. By default, TRUTH's labels decide."),
     ] = None,
     marker: RecordedMarkerOption = None,
+    skip_missing: Annotated[
+        bool,
+        Option("--skip-missing", help="Leave out images with no row in PREDICTED, not count them as missed."),
+    ] = False,
     disagreements: Annotated[
         Path | None, Option("--disagreements", metavar="FILE", help="List them in this new CSV file.")
     ] = None,
@@ -94,7 +103,9 @@ def compare(
 
     if disagreements and disagreements.exists():
         raise AllredError(f"{disagreements} exists already. Delete it, or choose another name.")
-    comparison, matched = compare_files(predicted, truth, mpp, roi, radius_um, tumor_only, marker, roi_frame)
+    comparison, matched = compare_files(
+        predicted, truth, mpp, roi, radius_um, tumor_only, marker, roi_frame, skip_missing
+    )
     if disagreements:
         write_atomically(disagreements, disagreements_csv(matched))
     if as_json:

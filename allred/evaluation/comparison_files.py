@@ -47,6 +47,7 @@ def compare_files(
     tumor_only: bool | None = None,
     marker: Marker | None = None,
     roi_frame: RegionFrame | None = None,
+    skip_missing: bool = False,
 ) -> tuple[Comparison, list[Matched]]:
     """`predicted` is a file of points or a folder from `allred score`; `truth` a file or a labelled set."""
     if truth.is_dir():
@@ -57,12 +58,23 @@ def compare_files(
     ours = _predicted(predicted, sizes)
     theirs = read_points_by_image(truth, frame_of=sizes.frame)
     pairs = _paired_names(ours, theirs, predicted, truth)
+    notes = []
+    # A table has no row for an image in which nothing was found; a result has a folder all the same.
+    is_plain_table = not (predicted.is_dir() or sizes.records or "" in ours)
+    if is_plain_table and not skip_missing and (empty := [name for name in theirs if name not in pairs]):
+        ours = {**ours, **dict.fromkeys(empty, Points.of([], []))}
+        pairs = {name: pairs.get(name, name) for name in theirs}
+        notes.append(
+            f"No predicted points, so all their truth counts as missed: {_listed(empty)}. "
+            "If they were not analysed, add --skip-missing."
+        )
+    notes += _left_out(ours, theirs, pairs)
     if roi and len(pairs) > 1:
         raise AllredError(
             f"{roi} outlines one image, but {len(pairs)} are compared. Compare them one by one."
         )
 
-    images, records, notes = [], [], list(_left_out(ours, theirs, pairs))
+    images, records = [], []
     for true_name, our_name in pairs.items():
         name = true_name or our_name or predicted.name
         frame, record = sizes.frame(our_name or true_name), sizes.records.get(our_name)

@@ -68,6 +68,11 @@ def headline(reading: Reading) -> str:
     return f"{status}, {percent(reading.percent_positive)}, Allred {allred(reading)}"
 
 
+def pixel_size(run: Run) -> str:
+    sides = dict.fromkeys(f"{side:.4g}" for side in (run.pixel_size_um, run.pixel_height_um) if side)
+    return f"{' × '.join(sides)} µm ({run.pixel_size_source})"
+
+
 def record(run: Run) -> list[tuple[str, str]]:
     """What is known of how a result was made, as labels and values."""
     rule = "commonest grade" if run.method is MethodName.FAUZI2022 else "mean grade, cut at 5/3 and 7/3"
@@ -81,8 +86,7 @@ def record(run: Run) -> list[tuple[str, str]]:
     if run.width_px:
         facts.append(("Image size", f"{run.width_px:,} × {run.height_px:,} px"))
     if run.pixel_size_um:
-        sides = dict.fromkeys(f"{side:.4g}" for side in (run.pixel_size_um, run.pixel_height_um) if side)
-        facts.append(("Pixel size", f"{' × '.join(sides)} µm ({run.pixel_size_source})"))
+        facts.append(("Pixel size", pixel_size(run)))
     if run.analyzed_area_mm2 is not None:
         facts.append(("Area searched", f"{run.analyzed_area_mm2:.2f} mm²"))
     if run.white_point_rgb:

@@ -163,3 +163,11 @@ def test_a_comparison_that_would_be_a_guess_is_refused(allred, tmp_path, truth, 
     (tmp_path / "p.csv").write_text("x,y,tumor,grade\n1,1,1,N")
     (tmp_path / "t.csv").write_text(truth)
     assert message in allred("compare", "p.csv", "t.csv", *options).error
+
+
+def test_an_image_with_no_predicted_row_counts_as_missed(allred, tmp_path):
+    (tmp_path / "p.csv").write_text("image,x,y\na,1,1")
+    (tmp_path / "t.csv").write_text("image,x,y\na,1,1\nb,1,1")
+    command = "compare", "p.csv", "t.csv", "--mpp", "1", "--json"
+    assert allred(*command).json["pooled"]["detection"]["recall"] == 0.5
+    assert allred(*command, "--skip-missing").json["pooled"]["detection"]["recall"] == 1

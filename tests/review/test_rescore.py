@@ -105,7 +105,7 @@ def test_a_bare_table_is_scored_by_its_region_column(allred, tmp_path):
     lines = ["0,0,1,S,'=A"] * 100 + ["0,0,1,N,B"] * 200 + ["0,0,0,S,B", "0,0,1,N,"]
     (tmp_path / "t.csv").write_text("\n".join(["x,y,tumor,grade,region", *lines]))
     for table in "t.csv", "new/cells.csv":
-        assert not allred("rescore", table, "--out", "new").error
+        assert "No record of an analysis" in allred("rescore", table, "--out", "new").text
         result = read_summary(tmp_path / "new/result.json")
         assert (result.counts, result.allred.total, result.correction) == (Counts(201, 0, 0, 100), 6, None)
         assert [(region.name, region.allred.total) for region in result.regions] == [("=A", 8), ("B", 0)]
@@ -129,7 +129,34 @@ def test_reviewed_fields_are_merged_into_the_full_table(allred, scored, tmp_path
     assert (result.counts, changes(result)) == (Counts(575, 5, 0, 19), (19, 0, 1))
     assert result.correction.shown_percent == pytest.approx(100 / 30)
     assert "partly_reviewed" in codes(result)
-    assert "dots under review are gone" in allred("rescore", folder / "field.csv", "--out", "new").text
+    assert "partial export" in allred("rescore", folder / "field.csv", "--out", "new").error
+    assert "are gone" in allred("rescore", folder / "field.csv", "--out", "new", "--complete").text
+
+
+def test_an_export_that_lacks_a_class_is_not_scored_as_negative(allred, scored):
+    folder = scored()
+    table = folder / "cells.csv"
+    table.write_text(table.read_text().replace(",1,N,", ",1,S,", 30))
+    allred("rescore", table, "--out", folder)
+    features = json.loads((folder / "cells.geojson").read_text())["features"]
+
+    def without(class_name):
+        kept = [f for f in features if f["properties"]["classification"]["name"] != class_name]
+        (folder / "export.geojson").write_text(json.dumps(kept))
+        return allred("rescore", folder / "export.geojson", "--out", "new")
+
+    assert "lacks 30 of the 600 tumour dots, and a whole grade" in without("Tumor: 3+").error
+    assert "N 565, W 5, M 0, S 30" in without("Other: Negative").text
+    table.write_text("\n".join(line for line in table.read_text().splitlines() if ",1,S," not in line))
+    assert "30 deleted" in allred("rescore", table, "--out", "new").text
+
+
+def test_a_table_cut_at_a_spreadsheets_last_row_is_refused(allred, scored, monkeypatch):
+    monkeypatch.setattr("allred.rescoring._SPREADSHEET_ROWS", 550)
+    table = scored() / "cells.csv"
+    table.write_text("\n".join(table.read_text().splitlines()[:551]))
+    assert "spreadsheet's last row" in allred("rescore", table, "--out", "new").error
+    assert "Name the edited file" in allred("rescore", table.parent, "--out", "new").error
 
 
 def test_another_images_result_is_not_replaced(allred, scored):

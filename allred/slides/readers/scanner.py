@@ -56,7 +56,7 @@ def open_dicom_folder(folder: Path, handles: ExitStack) -> Pyramid:
     if len(file_of_series) != 1:
         raise AllredError(
             f"{folder.name} is a folder with {len(file_of_series) or 'no'} DICOM slides in it. "
-            "Name a slide file, or a folder that holds the files of one DICOM slide."
+            f"Name the images, as in {folder / '*.svs'}, or a folder that holds one DICOM slide."
         )
     return open_scan(file_of_series.popitem()[1], folder.name, handles)
 
