@@ -10,6 +10,7 @@ from allred.slides.slide import UNSCANNED, Rgb
 from allred.stains import DAB, HAEMATOXYLIN, SlideColour
 
 _MIN_STAINED_PIXELS = 200
+_LEAST_BLUE_OVER_RED = 0.85
 # Fields in focus measure 0.27 or more. A Gaussian blur of 1 um gives about 0.18, and of 1.5 um 0.13.
 _SOFT_SHARPNESS = 0.2
 _UNREADABLE_SHARPNESS = 0.15
@@ -34,7 +35,7 @@ def stain_flags(overview: Rgb, samples: Sequence[Rgb], colour: SlideColour) -> l
         return [_refusal("no_colour", "The image has no colour, so brown cannot be told from blue.")]
     if _has_eosin(stained):
         return [_refusal("wrong_stain", "The tissue is pink or purple, as in H&E: this is the wrong stain.")]
-    return []
+    return _tint_flags(colour.white_rgb)
 
 
 def focus_flags(samples: Sequence[Rgb]) -> list[Flag]:
@@ -51,6 +52,18 @@ def focus_flags(samples: Sequence[Rgb]) -> list[Flag]:
         message = f"About {soft_share:.0%} of the tissue is out of focus. Pale nuclei may be missed there."
         return [Flag("blur", message, from_image=True)]
     return []
+
+
+def _tint_flags(white_rgb: tuple[int, int, int]) -> list[Flag]:
+    """A brown wash over the gaps as well as the tissue goes into the white point, where no method sees it."""
+    red, green, blue = white_rgb
+    if blue >= _LEAST_BLUE_OVER_RED * red:
+        return []
+    message = (
+        f"The background is brown or yellow (white was measured as {red}, {green}, {blue}), from stain or "
+        "from the lamp. It was subtracted, which can hide faint staining."
+    )
+    return [Flag("tinted_background", message, from_image=True)]
 
 
 def _has_eosin(stained: np.ndarray) -> bool:

@@ -199,3 +199,11 @@ def test_a_tile_that_cannot_be_read_fails_the_image(drawn):
 
     with pytest.raises(AllredError, match="torn"):
         allred.analyze(Torn(drawn.pixels, None, 0.5), settings=Settings(tile_px=128))
+
+
+def test_a_heavy_brown_background_is_measured_and_flagged(drawn, whole):
+    brown = (drawn.pixels * (np.array([225, 175, 148]) / whole.run.white_point_rgb)).astype(np.uint8)
+    result = allred.analyze(slide_of(brown), settings=ALL_NUCLEI)
+    assert codes(result) - codes(whole) >= {"tinted_background"}
+    assert result.counts.total == pytest.approx(whole.counts.total, rel=0.05)
+    assert result.percent_positive == pytest.approx(whole.percent_positive, abs=3)
