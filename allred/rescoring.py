@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from allred import __version__
 from allred.cells import Cells
+from allred.cohort.folders import new_subfolder
 from allred.cohort.receipt import Receipt, content_id
 from allred.corrections import correct, score_points
 from allred.errors import AllredError, PixelSizeError
@@ -24,7 +24,6 @@ from allred.settings import Marker, MethodName
 from allred.slides.slide import Slide
 from allred.tables.points import UNKNOWN, Frame, read_points
 
-_OUTPUTS = (files.RESULT_JSON, files.CELLS_CSV, files.CELLS_GEOJSON, files.REPORT_HTML)
 _SPREADSHEET_ROWS = 2**20 - 1
 _MOST_MISSING = 0.2
 
@@ -92,9 +91,8 @@ def save(result: Result, table: Path, out: Path, slide: Slide | None = None) -> 
             "that folder; otherwise choose another folder."
         )
     kept = None
-    if replaced := [out / name for name in _OUTPUTS if (out / name).is_file()]:
-        kept = next(path for n in count(1) if not (path := out / f"before-rescore-{n}").exists())
-        kept.mkdir()
+    if replaced := [out / name for name in files.ALL_NAMES if (out / name).is_file()]:
+        kept = new_subfolder(out, "before-rescore")
         for path in replaced:
             shutil.copy2(path, kept)
     files.write_result(result, out, slide)
@@ -115,6 +113,12 @@ def _record_in(folder: Path) -> Summary | None:
 
 def _refuse_partial(table: Path, row_count: int, earlier: Summary, result: Result) -> None:
     """An export of the selected dots only, or a table that a spreadsheet cut short, is no correction."""
+    if (outside := row_count - len(result.cells)) > _MOST_MISSING * row_count:
+        raise AllredError(
+            f"{outside:,} of the {row_count:,} dots in {table} lie outside the scored area. Check that they "
+            "belong to this image, and that no spreadsheet changed x and y. "
+            "To score the rest, add --complete."
+        )
     before, after = earlier.counts, result.counts
     # Dots that were only given another type are not missing, and nor do those that never counted matter.
     missing = min(

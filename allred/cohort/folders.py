@@ -42,10 +42,15 @@ def earlier_receipts(out: Path) -> dict[Path, Receipt]:
     return {folder: receipt for folder, receipt in receipts.items() if receipt.source}
 
 
+def new_subfolder(folder: Path, stem: str) -> Path:
+    made = next(path for number in count(1) if not (path := folder / f"{stem}-{number}").exists())
+    made.mkdir()
+    return made
+
+
 def set_aside(folder: Path, *names: str) -> Path:
     """Move files into a new subfolder, where nothing will replace them."""
-    kept = next(path for number in count(1) if not (path := folder / f"edited-{number}").exists())
-    kept.mkdir()
+    kept = new_subfolder(folder, "edited")
     for name in names:
         with suppress(FileNotFoundError):
             (folder / name).rename(kept / name)

@@ -19,7 +19,6 @@ from allred.slides.files import open_slide
 from allred.slides.slide import Slide
 
 _EDITABLE = {files.CELLS_CSV: files.cells_csv, files.CELLS_GEOJSON: files.cells_geojson}
-_OUTPUTS = (*_EDITABLE, files.RESULT_JSON, files.REPORT_HTML)
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ def save(result: Result, slide: Slide, image: Path, folder: Path, run_id: str = 
     # A killed run leaves tables that no receipt covers; they are known by being what we would write now.
     changed = earlier.changed(folder, *_EDITABLE)
     if any((folder / name).read_bytes() != _EDITABLE[name](result) for name in changed):
-        note = f"The earlier result had been edited, and is kept in {set_aside(folder, *_OUTPUTS)}."
+        note = f"The earlier result had been edited, and is kept in {set_aside(folder, *files.ALL_NAMES)}."
     remove_partial_files(folder)
     unfinished = Receipt(str(image), content_id(image), checksums=earlier.checksums)
     unfinished.write(folder)
@@ -76,7 +75,7 @@ def save(result: Result, slide: Slide, image: Path, folder: Path, run_id: str = 
 
 def _finished(task: Task, run_id: str) -> Outcome | None:
     receipt = Receipt.read(task.folder)
-    if receipt.finished_with != run_id or not all((task.folder / name).is_file() for name in _OUTPUTS):
+    if receipt.finished_with != run_id or not all((task.folder / name).is_file() for name in files.ALL_NAMES):
         return None
     try:
         summary = files.read_summary(task.folder / files.RESULT_JSON)

@@ -21,6 +21,7 @@ RESULT_JSON = "result.json"
 CELLS_CSV = "cells.csv"
 CELLS_GEOJSON = "cells.geojson"
 REPORT_HTML = "report.html"
+ALL_NAMES = (CELLS_CSV, CELLS_GEOJSON, RESULT_JSON, REPORT_HTML)
 
 _CHUNK_ROWS = 50_000
 _QUPATH_GRADES = {Grade.N: "Negative", Grade.W: "1+", Grade.M: "2+", Grade.S: "3+"}

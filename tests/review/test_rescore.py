@@ -218,3 +218,9 @@ def test_a_corrected_field_keeps_its_pictures_and_reaches_the_summary(allred, da
     allred(*command)
     with (tmp_path / "results/summary.csv").open() as summary:
         assert [row["corrected"] for row in csv.DictReader(summary)] == ["yes"]
+
+
+def test_positions_whose_decimal_points_a_spreadsheet_dropped_are_refused(allred, scored):
+    table = scored() / "cells.csv"
+    table.write_text(table.read_text().replace(".0,", "0,"))
+    assert "no spreadsheet changed x and y" in allred("rescore", table, "--out", "new").error
