@@ -20,7 +20,8 @@ class ScaledSlide:
         reduction = 2 ** max(0, math.floor(math.log2(min(wanted) * (1 + _SCALE_TOLERANCE))))
         self._reduction = reduction if reduction <= min(slide.width_px, slide.height_px) else 1
         self._is_exact = all(abs(step / self._reduction - 1) <= _SCALE_TOLERANCE for step in wanted)
-        self.step_x_px, self.step_y_px = (self._reduction, self._reduction) if self._is_exact else wanted
+        steps: tuple[float, float] = (self._reduction, self._reduction) if self._is_exact else wanted
+        self.step_x_px, self.step_y_px = steps
         """Full-resolution pixels in one of ours."""
         self.pixel_area_um2 = self.step_x_px * pixel_size.x_um * self.step_y_px * pixel_size.y_um
         self.bounds = Box(
