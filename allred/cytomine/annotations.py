@@ -1,7 +1,7 @@
 """Reading and writing the annotations of an image. Cytomine's y-up frame ends in this module."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
 from itertools import pairwise
@@ -9,11 +9,14 @@ from typing import Any
 
 import numpy as np
 import shapely
+from msgspec import field
+from msgspec.structs import replace
 from shapely.geometry.base import BaseGeometry
 
 from allred.cytomine.gateway import Gateway, Query, Refused, Unsettled
 from allred.cytomine.records import Domain, Image, Listing
 from allred.errors import AllredError
+from allred.regions import polygons_of
 
 Bounds = tuple[float, float, float, float]
 """Left, top, right and bottom, to a hundredth of a pixel. A point's two corners are the same."""
@@ -23,6 +26,7 @@ _COLUMNS = dict.fromkeys(("showBasic", "showMeta", "showWKT", "showTerm"), "true
 
 
 class _Listed(Domain, frozen=True, kw_only=True, gc=False):
+    class_name: str = field(name="class", default="")
     user: int
     location: str
     created: float
@@ -62,8 +66,26 @@ class Annotations:
     def of_anyone(self, within: Bounds) -> list[Annotation]:
         return self._list({"includeAlgo": "true"}, within)
 
-    def reviewed(self) -> list[Annotation]:
-        return self._list({"reviewed": "true"})
+    def reviewed(self, originals: Collection[Annotation]) -> list[Annotation]:
+        """The review layer. Where the server does not say what a copy was made from, its shape does."""
+        copies = self._list({"reviewed": "true"})
+        if all(copy.parent for copy in copies):
+            return copies
+        in_place = {(each.dimensions, each.bounds): each.id for each in originals}
+        outlines = [each for each in originals if each.dimensions == 2]
+
+        def parent(copy: Annotation) -> int | None:
+            if same := copy.parent or in_place.get((copy.dimensions, copy.bounds)):
+                return same
+            alike = [
+                a for a in outlines if copy.dimensions == 2 and (a.user, a.terms) == (copy.user, copy.terms)
+            ]
+            shared = {
+                each.id: (polygons_of(each.geometry) & polygons_of(copy.geometry)).area for each in alike
+            }
+            return max(filter(shared.get, shared), key=shared.__getitem__, default=None)
+
+        return [replace(copy, parent=parent(copy)) for copy in copies if parent(copy) != copy.id]
 
     def add(self, shapes: Sequence[Bounds], terms: Sequence[int | None]) -> None:
         """One attempt. It raises `Unsettled` unless the reply names an id for every one.
@@ -113,10 +135,13 @@ class Annotations:
             broken = rows[shapely.is_missing(geometries).argmax()].id
             raise AllredError(f"Annotation {broken} has no readable shape. Delete it, and draw it again.")
         bounds, dimensions = shapely.bounds(geometries).round(2), shapely.get_dimensions(geometries)
+        # A listing need not name the class, which is the same throughout a layer.
+        unnamed = {row.user: row.id for row in rows if not row.class_name}
+        classes = {user: self.gateway.get(f"annotation/{one}.json", Domain) for user, one in unnamed.items()}
         return [
             Annotation(
                 id=row.id,
-                class_name=row.class_name,
+                class_name=row.class_name or classes[row.user].class_name,
                 user=row.user,
                 created_ms=row.created,
                 geometry=geometry,

@@ -1,20 +1,22 @@
 """One image as it stands in Cytomine now: its annotations, our ledger, and where we may write."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from http import HTTPStatus
 
 from allred.cytomine.annotations import Annotation, Annotations, Bounds
 from allred.cytomine.gateway import Refused, Unsettled
-from allred.cytomine.ledger import LEDGER_FILE, Ledger, Mark
+from allred.cytomine.ledger import LEDGER_FILE, Ledger, Mark, Published
 from allred.cytomine.metadata import Metadata, download
-from allred.cytomine.records import Domain, Image
+from allred.cytomine.records import AttachedFile, Domain, Image
 from allred.cytomine.rerun import reconciled
 from allred.cytomine.upload import Upload
 from allred.cytomine.workspace import Workspace
 
 # No hand draws a line that runs exactly this far inside all four edges, so the frame identifies itself.
 _FRAME_INSET_PX = 0.37
+_READERS = 6
 
 
 class Board:
@@ -28,13 +30,15 @@ class Board:
         if workspace.user.job:
             self.load_layer(self.user)
 
-        files = [file for host in (image, *frames(self._annotations)) for file in self.metadata(host).files()]
-        ledgers = [Ledger.decode(download(self.gateway, f.id)) for f in files if f.filename == LEDGER_FILE]
-        self.ledger = max(ledgers, key=lambda ledger: ledger.revision, default=Ledger())
-        self.ledger.claim(self.present.values(), [mark for mark in self.ledger.marks if mark.id is None])
-        self.ledger.marks = [mark for mark in self.ledger.marks if mark.id]
-        if not self.ledger.is_attaching:
-            self.ledger.foreign_files = {f.id for f in files if f.filename != LEDGER_FILE} - self.ledger.files
+        self._ledgers_seen: set[int] = set()
+        self._own_layers: set[tuple[str, int]] = set()
+        self._own_methods: set[str] = set()
+        files = self._files()
+        self.ledger = self._unseen_ledger(files) or Ledger()
+        self._attached = {file.id for file in files if file.filename != LEDGER_FILE}
+        if self.ledger.is_attaching:
+            self.ledger.files |= self._attached - self.ledger.foreign_files
+        self.ledger.foreign_files = self._attached - self.ledger.files
 
     def metadata(self, of: Domain) -> Metadata:
         return Metadata(self.gateway, of)
@@ -49,7 +53,7 @@ class Board:
 
     @cached_property
     def reviewed(self) -> list[Annotation]:
-        return self._annotations.reviewed()
+        return self._annotations.reviewed(self.present.values())
 
     def manual_points(self, users: Iterable[int]) -> list[Annotation]:
         """The points that these people drew themselves."""
@@ -67,10 +71,19 @@ class Board:
 
     def plan(self, group: str, due: Sequence[Mark], nucleus_px: float | None = None) -> tuple[int, int]:
         """Note in the ledger that our layer should hold these marks. Returns how many come and go."""
-        marks = reconciled(self.ledger.of(group, self.user), due, self.present, nucleus_px)
+        self._own_layers.add((group, self.user))
+        marks = reconciled(
+            self.ledger.of(group, self.user), due, self.present, self._with_remarks, nucleus_px
+        )
         others = [mark for mark in self.ledger.marks if (mark.group, mark.user) != (group, self.user)]
         self.ledger.marks = [*others, *marks]
         return sum(mark.id is None for mark in marks), sum(mark.is_retired for mark in marks)
+
+    def set_run(self, method: str, run: Published | None) -> None:
+        self._own_methods.add(method)
+        self.ledger.runs.pop(method, None)
+        if run:
+            self.ledger.runs[method] = run
 
     def announce(self, adopt: bool = False) -> None:
         """Store the plan, before any of it is done. `adopt` takes exact likenesses for our own."""
@@ -88,12 +101,19 @@ class Board:
             self.present |= {annotation.id: annotation for annotation in layer}
 
     def attach(self, files: Mapping[str, bytes]) -> list[int]:
-        ids = self.home.attach(files, self.ledger.foreign_files)
+        ids = self.home.attach(files, self.ledger.files)
         self.ledger.files.update(ids)
         return ids
 
+    def namesakes(self, names: Iterable[str]) -> list[str]:
+        """The names that several attached files share: a person's, or old ones that the server keeps."""
+        listed = [file.filename for file in self.home.files()] if self._attached else []
+        return [name for name in names if listed.count(name) > 1]
+
     def settle(self, groups: Sequence[str]) -> None:
         """Store the ledger as done. An earlier job's layer is its own, so its marks need no record now."""
+        if beside_ours := self._unseen_ledger(self._files()):
+            self.ledger.absorb(beside_ours, self._own_layers, self._own_methods)
         current = {self.user, *(annotation.user for annotation in self.drawn)}
         self.ledger.marks = [m for m in self.ledger.marks if m.group not in groups or m.user in current]
         self.ledger.lookalikes, self.ledger.is_attaching = set(), False
@@ -101,7 +121,32 @@ class Board:
 
     def _save(self) -> None:
         self.ledger.revision += 1
-        self.home.attach({LEDGER_FILE: self.ledger.encode()})
+        self._ledgers_seen.update(self.home.attach({LEDGER_FILE: self.ledger.encode()}))
+
+    def _files(self) -> list[AttachedFile]:
+        hosts = self.image, *frames(self._annotations)
+        return [file for host in hosts for file in self.metadata(host).files()]
+
+    def _unseen_ledger(self, files: Iterable[AttachedFile]) -> Ledger | None:
+        unseen = {file.id for file in files if file.filename == LEDGER_FILE} - self._ledgers_seen
+        self._ledgers_seen |= unseen
+        ledgers = (Ledger.decode(download(self.gateway, file)) for file in sorted(unseen, reverse=True))
+        if latest := max(ledgers, key=lambda ledger: ledger.revision, default=None):
+            latest.resume(self.present)
+        return latest
+
+    def _with_remarks(self, annotations: Sequence[Annotation]) -> set[int]:
+        """Cytomine deletes whatever is on an annotation with it, and tells of that only one by one."""
+        accepted = {copy.parent for copy in self.reviewed} if annotations else set()
+
+        def has_remarks(each: Annotation) -> bool:
+            return each.id in accepted or self.metadata(each).bears_more_than(
+                self.ledger.values.get(each.id, ())
+            )
+
+        with ThreadPoolExecutor(_READERS) as pool:
+            found = zip(annotations, pool.map(has_remarks, annotations), strict=True)
+            return {each.id for each, is_found in found if is_found}
 
     def _own_frame(self) -> Annotation:
         def find() -> Annotation | None:

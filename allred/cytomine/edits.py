@@ -55,15 +55,15 @@ class Edits:
         """Where a person changed, accepted, deleted or added a dot."""
         if self.published.is_job:
             board.load_layer(self.published.user)
-        marks = board.ledger.of(Edition(method).group("dots"), self.published.user)
-        self._marks = [mark for mark in marks if not mark.is_retired]
-        self._accepted = {a.parent: a for a in board.reviewed if a.dimensions == 0}
+        self._marks = board.ledger.of(Edition(method).group("dots"), self.published.user)
+        self._accepted = {a.parent or a.id: a for a in board.reviewed if a.dimensions == 0}
         self.result = self._corrected()
 
     def fields(self) -> shapely.Geometry | None:
         """The area that has dots, if they are a sample."""
         marks = self._board.ledger.of(Edition(self._method).group("fields"), self.published.user)
-        return shapely.union_all([shapely.box(*mark.bounds) for mark in marks]) if marks else None
+        boxes = [shapely.box(*mark.bounds) for mark in marks if not mark.is_edited]
+        return shapely.union_all(boxes) if boxes else None
 
     def _corrected(self) -> Result:
         standing = list(self._standing())
@@ -83,7 +83,7 @@ class Edits:
     def _standing(self) -> Iterator[tuple[Mark, Sequence[float], Label]]:
         rejects_the_rest = self._review_is_complete()
         for mark in self._marks:
-            dot = self._accepted.get(mark.id)
+            dot = self._accepted.get(mark.id or 0)
             if dot is None and not rejects_the_rest:
                 dot = self._board.present.get(mark.id or 0)
             if dot is None or not mark.is_untouched(dot):

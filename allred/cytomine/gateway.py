@@ -32,6 +32,7 @@ _TIMEOUT = "ALLRED_TIMEOUT_S", 90.0
 _FIRST_PAUSE = "ALLRED_RETRY_PAUSE_S", 1.0
 _CONNECT_TIMEOUT_S = 15.0
 _PASSING_STATUSES = HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS
+_ABSENT_STATUSES = HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED, HTTPStatus.NOT_IMPLEMENTED
 _QUOTE_CHARACTERS = 160
 _LATE_COMMIT_LOOKS, _LATE_COMMIT_PAUSES = 2, 5
 
@@ -46,6 +47,7 @@ class Refused(AllredError):
     def __init__(self, message: str, status: int = HTTPStatus.BAD_REQUEST) -> None:
         super().__init__(message)
         self.status = status
+        self.is_absence = status in _ABSENT_STATUSES
 
 
 class Gateway:
@@ -89,6 +91,15 @@ class Gateway:
 
     def get(self, path: str, kind: type[T], query: Query | None = None) -> T:
         return self.retried(lambda: self.send("GET", path, kind, query=query))
+
+    def get_if_there(self, path: str, kind: type[T]) -> T | None:
+        """None if the server has no such object, or no such route."""
+        try:
+            return self.get(path, kind)
+        except Refused as refusal:
+            if not refusal.is_absence:
+                raise
+            return None
 
     def create(self, path: str, body: object) -> None:
         """One attempt. That the object exists already is no fault: an earlier attempt arrived late."""
@@ -233,7 +244,8 @@ class Gateway:
             place = self.quoted(response.headers["Location"].partition("?")[0])
             raise Refused(f"Cytomine redirected {request} elsewhere{place}.", status)
         words = self.quoted(response.text if "json" in response.headers.get("Content-Type", "") else "")
-        if status >= HTTPStatus.INTERNAL_SERVER_ERROR or status in _PASSING_STATUSES:
+        may_pass = status >= HTTPStatus.INTERNAL_SERVER_ERROR or status in _PASSING_STATUSES
+        if may_pass and status not in _ABSENT_STATUSES:
             raise Unsettled(f"Cytomine failed with status {status} on {request}{words}.")
         if status == HTTPStatus.FORBIDDEN:
             raise Refused(

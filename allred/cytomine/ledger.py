@@ -8,7 +8,7 @@ even when a run is killed.
 import gzip
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Self
 
 import msgspec
@@ -71,7 +71,7 @@ class Ledger(Struct, kw_only=True):
     files: set[int] = set()
     foreign_files: set[int] = set()
     is_attaching: bool = False
-    """While it is set, a file that is neither ours nor foreign is ours."""
+    """While it is set and every mark is stored, a file that is neither ours nor foreign is ours."""
 
     @classmethod
     def decode(cls, content: bytes) -> Self:
@@ -90,6 +90,34 @@ class Ledger(Struct, kw_only=True):
 
     def of(self, group: str, user: int) -> list[Mark]:
         return [mark for mark in self.marks if mark.group == group and mark.user == user]
+
+    def resume(self, present: Mapping[int, Annotation]) -> None:
+        """Keep what an interrupted run has done, and drop the rest of its plan.
+
+        A mark that it did not get to delete is judged afresh, since a person may have edited it since.
+        """
+        self.claim(present.values(), [mark for mark in self.marks if mark.id is None])
+        self.is_attaching &= all(mark.id for mark in self.marks)
+        self.marks = [mark for mark in self.marks if mark.id and (mark.id in present or not mark.is_retired)]
+        for mark in self.marks:
+            mark.is_retired = False
+
+    def absorb(
+        self, other: Self, own_layers: Collection[tuple[str, int]], own_methods: Collection[str]
+    ) -> None:
+        """Take in what a run beside ours has recorded, such as a job with another method."""
+        self.revision = max(self.revision, other.revision)
+        self.marks = [
+            *(mark for mark in self.marks if (mark.group, mark.user) in own_layers),
+            *(mark for mark in other.marks if (mark.group, mark.user) not in own_layers),
+        ]
+        self.runs = {method: run for method, run in self.runs.items() if method in own_methods} | {
+            method: run for method, run in other.runs.items() if method not in own_methods
+        }
+        self.first_dot_ms |= other.first_dot_ms
+        self.files |= other.files
+        for host, values in other.values.items():
+            self.values.setdefault(host, set()).update(values)
 
     def claim(self, annotations: Iterable[Annotation], pending: Iterable[Mark]) -> None:
         """Give pending marks the ids of their annotations. A copy that was stored twice is retired."""

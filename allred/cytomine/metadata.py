@@ -10,7 +10,7 @@ from html import escape
 from http import HTTPStatus
 
 from allred.cytomine.gateway import Gateway, Refused, Unsettled
-from allred.cytomine.records import AttachedFile, Description, Domain, Listing, Property
+from allred.cytomine.records import AttachedFile, Description, Domain, Identified, Listing, Property
 
 # The checksum tells our paragraph from one that a person has since edited.
 _PARAGRAPH = re.compile(r"<p><strong>([^<]*)</strong> ([^<]*) \[([0-9a-f]{8})\]</p>")
@@ -79,10 +79,21 @@ class Metadata:
     def files(self) -> list[AttachedFile]:
         return self.gateway.get(f"{self.of.path}/attachedfile.json", Listing[AttachedFile]).collection
 
-    def attach(self, files: Mapping[str, bytes], spared: Collection[int] = ()) -> list[int]:
-        """Store the files, then remove the others of their names but the spared. Returns their ids."""
+    def bears_more_than(self, ours: Collection[tuple[str, str]]) -> bool:
+        """Whether someone has put a tag, a description, a file or a property of their own on it."""
+        tags = self.gateway.get_if_there(f"{self.of.path}/tag_domain_association.json", Listing[Identified])
+        return bool(
+            (tags and tags.collection)
+            or self._description()
+            or self.files()
+            or any((each.key, each.value) not in ours for each in self.properties())
+        )
+
+    def attach(self, files: Mapping[str, bytes], ours: Collection[int] | None = None) -> list[int]:
+        """Store the files, then remove older ones of their names: all, or only `ours`. Returns their ids."""
         listed = self.files()
         earlier = {file.id for file in listed}
+        spared = set() if ours is None else earlier.difference(ours)
         stored: dict[str, int] = {}
 
         def attempt() -> None:
@@ -116,7 +127,7 @@ class Metadata:
             return paragraph if found[1] == title and found[3] == _checksum(title, found[2]) else found[0]
 
         def attempt() -> None:
-            old = self._description(path)
+            old = self._description()
             before = (old and old.data) or ""
             after = _PARAGRAPH.sub(replaced, before)
             if may_add and paragraph not in after:
@@ -127,15 +138,14 @@ class Metadata:
             elif after != before:
                 self.gateway.create(path, body)
 
-        self.gateway.retried(attempt)
-
-    def _description(self, path: str) -> Description | None:
         try:
-            return self.gateway.get(path, Description)
+            self.gateway.retried(attempt)
         except Refused as refusal:
-            if refusal.status != HTTPStatus.NOT_FOUND:
+            if not refusal.is_absence:  # the paragraph only repeats the properties
                 raise
-            return None
+
+    def _description(self) -> Description | None:
+        return self.gateway.get_if_there(f"{self.of.path}/description.json", Description)
 
 
 def download(gateway: Gateway, file: int) -> bytes:

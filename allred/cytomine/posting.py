@@ -1,20 +1,24 @@
 """Putting a score on an image and its regions, and taking it off."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+
+import shapely
+from msgspec.structs import replace
 
 from allred.cytomine.annotations import Bounds
 from allred.cytomine.board import Board
 from allred.cytomine.ledger import Mark
 from allred.cytomine.properties import RUN, Edition, headline, reading_properties
 from allred.cytomine.records import Domain
-from allred.regions import Role
-from allred.result import RegionReading, Summary
+from allred.regions import Role, polygons_of
+from allred.result import Flag, RegionReading, Summary
 
 RESTRICTED_NOTE = (
     "The project is restricted, so scores that may not go on the image or a region are on a rectangle "
     "drawn around it."
 )
+_UNFINISHED = "No score: the last run did not finish."
 
 
 class Posting:
@@ -30,19 +34,35 @@ class Posting:
         self._outlines = {a.id: a for a in (*board.drawn, *board.reviewed) if a.dimensions == 2}
         self._direct: list[tuple[Domain, RegionReading]] = []
         self._held: dict[Bounds, RegionReading] = {}
+        self._is_first = not board.ledger.revision
+        changed = []
         for region in summary.regions:
-            outline = self._outlines.get(annotations.get(region.name, 0))
-            if outline is None or region.role is Role.EXCLUDE:
+            if region.name not in annotations:
                 continue
-            if board.workspace.may_write_on(outline.user):
+            outline = self._outlines.get(annotations[region.name])
+            if outline is None or not _is_same_area(outline.geometry, shapely.from_wkt(region.outline_wkt)):
+                changed.append(region.name)
+            elif region.role is Role.EXCLUDE:
+                continue
+            elif board.workspace.may_write_on(outline.user):
                 self._direct.append((outline, region))
             else:
                 self._held[self._free_rectangle(outline.bounds)] = region
         board.plan(self.group, [Mark(self.group, board.user, bounds) for bounds in self._held])
 
-    @property
-    def notes(self) -> list[str]:
-        return [RESTRICTED_NOTE] if self._held or self._board.has_own_home else []
+        self.notes = [RESTRICTED_NOTE] if self._held or board.has_own_home else []
+        on_the_image = board.metadata(board.image).properties() if board.has_own_home else []
+        if any(each.key == edition.key(RUN) for each in on_the_image):
+            self.notes.append(
+                "The score on the image itself is an earlier one. Only a manager can replace it."
+            )
+        if changed:
+            message = (
+                f"Redrawn or deleted since the analysis: {', '.join(changed)}. "
+                "This score is for the outlines as they were, so score the image again."
+            )
+            self._summary = replace(summary, flags=(*summary.flags, Flag("outline_changed", message)))
+            self.notes.append(message)
 
     def preview(self) -> list[str]:
         values = reading_properties(self._summary, self._label) | self.extras
@@ -59,31 +79,40 @@ class Posting:
             values = {(each.key, each.value or "") for each in board.metadata(host).properties()}
             if any(key == self._edition.key(RUN) for key, _ in values):
                 board.ledger.values[host.id] = values
-        return bool(hosts and board.ledger.values)
+        if is_lost := bool(hosts and board.ledger.values):
+            self.notes.append(
+                "The ledger was missing. Earlier dots that are no longer right were not removed."
+            )
+        return is_lost
 
     def withdraw(self) -> None:
         """Take the earlier score off, before the dots that it describes are changed."""
         for host in self._board.home.of, *self._earlier_hosts():
             self._write(host, {})
-        self._board.home.describe(self._title, "No score: the last run did not finish.", may_add=False)
+        self._board.home.describe(self._title, _UNFINISHED, may_add=False)
 
     def record(self) -> None:
         """Note the values in the ledger, which must be stored before they are."""
         for host, values in self._wanted():
             self._board.ledger.values.setdefault(host.id, set()).update(values.items())
 
-    def post(self) -> None:
+    def post(self, file_names: Iterable[str]) -> None:
         wanted = self._wanted()
         scored = {host.id for host, _ in wanted}
+        if not self._is_first:  # whatever fails below, no old paragraph may stand beside new values
+            self._board.home.describe(self._title, _UNFINISHED, may_add=False)
         for host in self._earlier_hosts():
             if host.id not in scored:
                 self._write(host, {})
+                self._board.metadata(host).describe(self._title, "See the image's score.", may_add=False)
         for host, values in wanted:
             self._write(host, values)
         cautions = [flag.message for flag in self._summary.flags if not flag.declines]
         extras = [f"{text}." for text in self.extras.values()]
         text = [headline(self._summary), *cautions, *extras, f"For research use. Run: {self._label}."]
         self._board.home.describe(self._title, " ".join(text))
+        if shared := self._board.namesakes(file_names):
+            self.notes.append(f"Older files are also named {', '.join(shared)}. The newest are this run's.")
 
     @property
     def _title(self) -> str:
@@ -128,3 +157,7 @@ class Posting:
         while (left, top, right, bottom) in self._held:
             left += 0.25
         return left, top, right, bottom
+
+
+def _is_same_area(drawn: shapely.Geometry, scored: shapely.Geometry) -> bool:
+    return (polygons_of(drawn) ^ polygons_of(scored)).area <= 1e-6 * scored.area

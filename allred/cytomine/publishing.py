@@ -1,6 +1,6 @@
 """Storing a finished analysis: first the dots, then the files, and last the score."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from allred.cytomine.analysis import FILE_NAMES, Files
@@ -8,8 +8,9 @@ from allred.cytomine.board import Board
 from allred.cytomine.fields import choose_shown
 from allred.cytomine.ledger import Mark, Published
 from allred.cytomine.posting import Posting
-from allred.cytomine.properties import DOTS, Edition
+from allred.cytomine.properties import DOTS, RUN, Edition
 from allred.result import Result, Run
+from allred.settings import MethodName
 
 # Two centres this close are one nucleus.
 SAME_NUCLEUS_UM = 3.0
@@ -39,7 +40,10 @@ class Publication:
         cells, fields = choose_shown(tumor, limit, result.run.pixel_size_um or 1, board.image.size_px)
         rows = zip(cells.x_px.round(2).tolist(), cells.y_px.round(2).tolist(), cells.grade, strict=True)
         dots = [Mark(self._dots, board.user, (x, y, x, y), self.grade_terms[grade]) for x, y, grade in rows]
-        self._had_dots = bool(board.ledger.of(self._dots, board.user))
+        earlier = board.ledger.runs.get(edition.method)
+        self._is_rerun = bool(
+            board.ledger.of(self._dots, board.user) or (earlier and earlier.user == board.user)
+        )
         self._added, self._removed = board.plan(self._dots, dots, same_nucleus_px(result.run))
         board.plan(self._fields, [Mark(self._fields, board.user, bounds) for bounds in fields])
         self._field_count = len(fields)
@@ -51,6 +55,21 @@ class Publication:
                 "fields have dots"
             )
             self.notes.append(f"{self._posting.extras[DOTS]}.")
+        self.notes += self._what_else_is_there()
+
+    def _what_else_is_there(self) -> Iterator[str]:
+        """What a reader could mistake for a part of this run."""
+        ledger, present, method = self.board.ledger, self.board.present, self._edition.method
+        marks = [mark for mark in ledger.of(self._dots, self.board.user) if mark.id]
+        if edited := sum(m.id not in present or not m.is_untouched(present[m.id or 0]) for m in marks):
+            yield f"{edited} dots stay as people left them. The score ignores them; a rescore counts them."
+        corrected = Edition(method, is_corrected=True).key(RUN)
+        if any(key == corrected for values in ledger.values.values() for key, _ in values):
+            yield "The corrected score belongs to an earlier run. Rescore to bring it up to date."
+        for other in MethodName:
+            dots = ledger.of(Edition(other).group("dots"), self.board.user)
+            if other is not method and any(mark.id in present for mark in dots):
+                yield f"This layer also holds dots of the method {other}. Give each method its own account."
 
     def preview(self) -> list[str]:
         return [
@@ -65,18 +84,17 @@ class Publication:
         board, posting, method = self.board, self._posting, self._edition.method
         ledger = board.ledger
         is_ledger_lost = posting.adopt_if_ledger_is_lost()
-        changes_dots = is_ledger_lost or (self._had_dots and bool(self._added or self._removed))
+        changes_dots = is_ledger_lost or (self._is_rerun and bool(self._added or self._removed))
         if changes_dots:
-            ledger.runs.pop(method, None)
+            board.set_run(method, None)
         board.announce(adopt=is_ledger_lost)
         if changes_dots:
             posting.withdraw()
         board.draw(progress)
 
-        result_file, cells_file, _ = board.attach(
-            {self._edition.file(name): content for name, content in files().items()}
-        )
-        ledger.runs[method] = Published(
+        named = {self._edition.file(name): content for name, content in files().items()}
+        result_file, cells_file, _ = board.attach(named)
+        run = Published(
             label=self.label,
             user=board.user,
             is_job=bool(board.workspace.user.job),
@@ -85,9 +103,11 @@ class Publication:
             cells_file=cells_file,
             region_annotations=self.region_annotations,
         )
+        board.set_run(method, run)
         dots = [board.present[m.id] for m in ledger.of(self._dots, board.user) if m.id in board.present]
-        if dots:
-            ledger.first_dot_ms.setdefault(method, min(dot.created_ms for dot in dots))
+        # A run that found no tumour has no dot to tell the time by.
+        after_all_drawn = max((each.created_ms for each in board.drawn), default=0) + 1
+        ledger.first_dot_ms.setdefault(method, min((dot.created_ms for dot in dots), default=after_all_drawn))
         posting.record()
         board.settle([self._dots, self._fields, posting.group])
-        posting.post()
+        posting.post(named)

@@ -1,6 +1,6 @@
 """What becomes of an earlier run's marks. Only those that nobody has touched are ever removed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -9,15 +9,18 @@ from allred.cytomine.ledger import Mark
 
 
 def reconciled(
-    old: Sequence[Mark], due: Sequence[Mark], present: Mapping[int, Annotation], nucleus_px: float | None
+    old: Sequence[Mark],
+    due: Sequence[Mark],
+    present: Mapping[int, Annotation],
+    with_remarks: Callable[[Sequence[Annotation]], Collection[int]],
+    nucleus_px: float | None,
 ) -> list[Mark]:
     """The marks that the group should have: kept, pending and retired.
 
     Given `nucleus_px`, the marks stand for nuclei: one that a person edited or deleted takes the place
-    of the new mark that is due within that distance.
+    of the new mark that is due within that distance. `with_remarks` gives the ids of the annotations
+    that carry a person's work which no listing shows.
     """
-    leftovers = [mark for mark in old if mark.is_retired and mark.id in present]
-    old = [mark for mark in old if not mark.is_retired]
     # Whoever deletes every dot wants a fresh start, not a slide without nuclei.
     if nucleus_px is None or not any(mark.id in present for mark in old):
         old = [mark for mark in old if mark.id in present]
@@ -31,17 +34,14 @@ def reconciled(
             new.append(mark)
 
     kept_ids = {mark.id for mark in kept}
-    retired, touched = [], []
-    for mark in old:
-        if mark.id in kept_ids:
-            continue
-        if (annotation := present.get(mark.id or 0)) and mark.is_untouched(annotation):
-            retired.append(replace(mark, is_retired=True))
-        else:
-            touched.append(replace(mark, term=None, is_edited=True))
+    obsolete = [mark for mark in old if mark.id not in kept_ids]
+    as_sent = [each for mark in obsolete if (each := present.get(mark.id or 0)) and mark.is_untouched(each)]
+    untouched = {each.id for each in as_sent}.difference(with_remarks(as_sent))
+    retired = [replace(mark, is_retired=True) for mark in obsolete if mark.id in untouched]
+    touched = [replace(mark, term=None, is_edited=True) for mark in obsolete if mark.id not in untouched]
     if nucleus_px is not None and touched:
         new = _stand_in(touched, new, nucleus_px)
-    return [*leftovers, *retired, *kept, *touched, *new]
+    return [*retired, *kept, *touched, *new]
 
 
 def _stand_in(touched: Sequence[Mark], new: Sequence[Mark], radius_px: float) -> list[Mark]:

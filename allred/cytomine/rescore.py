@@ -1,5 +1,7 @@
 """Scoring the dots as people have corrected them. The automatic score stays beside the corrected one."""
 
+from functools import partial
+
 from msgspec.structs import replace
 
 from allred.cytomine.analysis import result_files
@@ -19,7 +21,7 @@ def rescore(batch: Batch) -> None:
     ontology = Ontology(workspace)
     for image in batch.images("Rescoring"):
         with batch.failing_alone(workspace.name_of(image)):
-            _rescore(batch, image, ontology)
+            workspace.as_permitted(partial(_rescore, batch, image, ontology))
 
 
 def _rescore(batch: Batch, image: Image, ontology: Ontology) -> None:
@@ -44,7 +46,7 @@ def _rescore(batch: Batch, image: Image, ontology: Ontology) -> None:
         board.attach(files)
         posting.record()
         board.settle([posting.group])
-        posting.post()
+        posting.post(files)
     notes = [*edits.notes, *posting.notes]
     details = posting.preview() if request.dry_run else []
     batch.add(Outcome(workspace.name_of(image), f"{headline(result)} {changes}.", False, notes, details))

@@ -57,7 +57,8 @@ def _checked_task(batch: Batch, image: Image, region_terms: RegionTerms, model: 
     slide, gateway = workspace.slide(image), workspace.gateway
     checked_pixel_size(slide, request.settings.pixel_size_um)
     annotations = Annotations(gateway, image)
-    regions = region_terms.regions(annotations.of_people(), annotations.reviewed())
+    drawn = annotations.of_people()
+    regions = region_terms.regions(drawn, annotations.reviewed(drawn))
     if not has_role(regions.values(), Role.INCLUDE) and not request.all_tissue:
         raise AllredError(
             f"It has {region_terms.wanted()}. Outline the tumour, check {request.wording.region_term}, "
@@ -110,14 +111,19 @@ class _Scoring:
             f"{batch.occasion()}"
         )
         annotations = {region.name: annotation for annotation, region in task.regions.items()}
-        try:
-            if request.out:
-                edition = Edition(run.method)
-                save_files(request.out / str(task.image.id), {edition.file(n): f for n, f in files().items()})
+
+        def published() -> Publication:
             board = Board(batch.workspace, task.image)
             publication = Publication(board, result, label, self._grade_terms, annotations)
             if not request.dry_run:
                 publication.store(files, uploaded)
+            return publication
+
+        try:
+            if request.out:
+                edition = Edition(run.method)
+                save_files(request.out / str(task.image.id), {edition.file(n): f for n, f in files().items()})
+            publication = batch.workspace.as_permitted(published)
         except AllredError as error:
             raise AllredError(f"{error} {batch.shell.rescue(task.image, files())}") from None
         except BaseException:  # a signal, too, must not lose the result

@@ -1,8 +1,11 @@
 """A Cytomine image as a `Slide`, read window by window."""
 
 import io
+import math
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import product
 
 import cv2
 import numpy as np
@@ -15,6 +18,8 @@ from allred.slides.slide import Box, Rgb
 
 # One tile of a 40x slide with its margins, and far below the size that servers shrink or refuse.
 _WINDOW_PX = 2560
+# For a site that has set a lower limit.
+_SMALL_WINDOW_PX = 1024
 # The older servers pass a window on as fractions of the slide, which can round to the next pixel.
 _ROUNDING_PX = 1
 _SUFFICIENT_OVERVIEW_PX = 1024
@@ -26,16 +31,27 @@ class RemoteSlide:
 
     def __init__(self, gateway: Gateway, image: Image, name: str) -> None:
         self._gateway, self._image = gateway, image
+        self._window_px = _WINDOW_PX
         self.name = name
         self.width_px, self.height_px = image.size_px
         self.pixel_size = image.pixel_size
         self.notes: Mapping[str, str] = {"source": f"PNG windows of Cytomine image {image.id}"}
 
     def read(self, box: Box, reduction: int) -> Rgb:
+        window_px = self._window_px
+        try:
+            return self._read(box, reduction, window_px)
+        except AllredError:
+            if min(window_px, max(box.width, box.height)) <= _SMALL_WINDOW_PX:
+                raise
+        self._window_px = _SMALL_WINDOW_PX
+        return self._read(box, reduction, _SMALL_WINDOW_PX)
+
+    def _read(self, box: Box, reduction: int, window_px: int) -> Rgb:
         # The Java servers cannot scale a window, so all are fetched at full resolution.
         reduced = Box(*(side // reduction for side in box))
         pixels = np.empty((reduced.height, reduced.width, 3), np.uint8)
-        side = max(1, _WINDOW_PX // reduction)
+        side = max(1, window_px // reduction)
         for top in range(reduced.top, reduced.bottom, side):
             for left in range(reduced.left, reduced.right, side):
                 part = Box(left, top, left + side, top + side).overlap(reduced)
@@ -51,9 +67,29 @@ class RemoteSlide:
             # The oldest servers have a thumbnail only of the image behind the project's copy.
             f"abstractimage/{self._image.base_image}/thumb.png",
         ]
-        return self._gateway.download(
-            paths, partial(self._checked_overview, max_side_px), {"maxSize": max_side_px}
-        )
+        try:
+            return self._gateway.download(
+                paths, partial(self._checked_overview, max_side_px), {"maxSize": max_side_px}
+            )
+        except AllredError:
+            return self._overview_from_windows(max_side_px)
+
+    def _overview_from_windows(self, max_side_px: int) -> Rgb:
+        """Slow, since it fetches the glass too, but windows are the one route that every server has."""
+        scale = min(1, max_side_px / max(self.width_px, self.height_px))
+        width, height = (max(1, round(side * scale)) for side in (self.width_px, self.height_px))
+        whole, side = Box(0, 0, width, height), max(1, math.floor(_SMALL_WINDOW_PX * scale))
+        pixels = np.empty((height, width, 3), np.uint8)
+
+        def fill(corner: tuple[int, int]) -> None:
+            part = Box(*corner, corner[0] + side, corner[1] + side).overlap(whole)
+            steps = (self.width_px / width, self.height_px / height) * 2
+            source = Box(*(round(edge * step) for edge, step in zip(part, steps, strict=True)))
+            pixels[part.slices_in(whole)] = _resized(self._window(source), part.width, part.height)
+
+        with ThreadPoolExecutor(self.waiting_readers) as pool:
+            list(pool.map(fill, product(range(0, width, side), range(0, height, side))))
+        return pixels
 
     def _window(self, box: Box) -> Rgb:
         path = f"imageinstance/{self._image.id}/window-{box.left}-{box.top}-{box.width}-{box.height}.png"

@@ -33,7 +33,7 @@ def train(
 ) -> tuple[TrainingRecord, str]:
     """Returns what the training did, and the name of the model's file in the project."""
     workspace, request = batch.workspace, batch.workspace.request
-    if not request.dry_run and not workspace.is_manager:
+    if not request.dry_run and workspace.is_manager is False:
         raise AllredError(
             "Only a project manager may store a model with the project. Ask one to run this, or keep the "
             "model on this machine with --dry-run --out DIR."

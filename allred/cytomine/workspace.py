@@ -1,6 +1,6 @@
 """One account at work in one project: what is there, and what the account may do."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from http import HTTPStatus
@@ -36,7 +36,8 @@ class Workspace:
     def image_ids(self) -> Sequence[int]:
         if self.request.images:
             return list(dict.fromkeys(self.request.images))
-        images = self.listed("imageinstance", Listing[Identified])
+        path = f"project/{self.project.id}/imageinstance.json"
+        images = self.gateway.get(path, Listing[Identified]).collection
         if not images:
             raise AllredError(f"Project {self.project.id} has no images. Add some to it first.")
         return sorted(image.id for image in images)
@@ -58,8 +59,9 @@ class Workspace:
     def slide(self, image: Image) -> RemoteSlide:
         return RemoteSlide(self.gateway, image, self.name_of(image))
 
-    def listed(self, what: str, kind: type[Listing[T]]) -> list[T]:
-        return self.gateway.get(f"project/{self.project.id}/{what}.json", kind).collection
+    def _people(self, role: str) -> list[User] | None:
+        listing = self.gateway.get_if_there(f"project/{self.project.id}/{role}.json", Listing[User])
+        return listing.collection if listing else None
 
     @cached_property
     def person(self) -> int:
@@ -67,7 +69,7 @@ class Workspace:
         choice = self.request.layer
         if choice is None:
             return self.user.person
-        members = self.listed("user", Listing[User])
+        members = self._people("user") or self._people("userlayer") or []
         for member in members:
             if str(choice).casefold() in (member.username.casefold(), str(member.id)):
                 return member.id
@@ -77,9 +79,23 @@ class Workspace:
         )
 
     @cached_property
-    def is_manager(self) -> bool:
-        managers = self.listed("admin", Listing[Identified])
-        return bool(self.user.admin_by_now) or any(manager.id == self.user.person for manager in managers)
+    def is_manager(self) -> bool | None:
+        """None if the server does not say."""
+        if self.user.admin_by_now:
+            return True
+        managers = self._people("admin")
+        return None if managers is None else any(manager.id == self.user.person for manager in managers)
+
+    def as_permitted(self, publish: Callable[[], T]) -> T:
+        """Publish again as a contributor would, if a restricted project refuses what a manager may do."""
+        try:
+            return publish()
+        except Refused as refusal:
+            is_forbidden = refusal.status == HTTPStatus.FORBIDDEN
+            if not (is_forbidden and self.project.is_restricted and self.is_manager is not False):
+                raise
+        self.is_manager = False
+        return publish()
 
     def require_writable(self) -> None:
         if self.project.is_read_only and not self.is_manager:
@@ -87,7 +103,7 @@ class Workspace:
 
     def may_write_on(self, owner: int | None) -> bool:
         """Whether properties, files and a description may go on an image or annotation of this owner."""
-        return not self.project.is_restricted or owner == self.user.id or self.is_manager
+        return not self.project.is_restricted or owner == self.user.id or self.is_manager is not False
 
 
 def _fetch(gateway: Gateway, what: str, identity: int, kind: type[T]) -> T:

@@ -71,6 +71,8 @@ def test_a_rerun_removes_only_our_untouched_dots(any_lab):
     relabelled.terms = [lab.add_term("Stroma")]
     moved.location = shapely.Point(moved.location.x + 1, moved.location.y)
     commented.comments = 1
+    if lab.profile.is_bare:  # it has no comments
+        lab.descriptions[commented.id] = "<p>Mitosis?</p>"
     lab.accept(accepted)
     twin = lab.keep(image, lab.manager, leaving[4].location, leaving[4].terms)
     deleted = ours[0]
@@ -121,7 +123,7 @@ def test_a_lost_ledger_makes_no_duplicates_and_a_damaged_one_is_named(lab):
     ledger["content"] = ledger["content"][:50]
     lab.score(image).failed(LEDGER_FILE, "damaged")
     del lab.files[ledger["id"]]
-    lab.score(image).succeeded()
+    assert "ledger was missing" in lab.score(image).succeeded().stdout
     assert lab.dots(image) == dots
     assert set(lab.properties_of(image)) == KEYS
 
@@ -134,14 +136,14 @@ def test_a_persons_score_file_and_text_survive_reruns(any_lab):
     lab.descriptions[image.id] = "<p>Left breast, core 2.</p>"
     lab.score(image).succeeded()
     lab.descriptions[image.id] += "<p>Seen.</p>"
-    lab.score(image, "--marker", "PR").succeeded()
+    assert "also named" in lab.score(image, "--marker", "PR").succeeded().stdout
 
     text = lab.descriptions[image.id]
     assert text.startswith("<p>Left breast, core 2.</p><p><strong>Allred:</strong> PR positive")
     assert text.endswith("<p>Seen.</p>")
     assert lab.properties_of(image)["Allred score (manual)"] == "2"
     assert theirs["id"] in lab.files
-    assert [row["filename"] for row in lab.files.values()].count("report.html") == 2
+    assert [row["filename"] for row in lab.files.values()].count("report.html") == 2 + lab.profile.is_bare
 
     lab.descriptions[image.id] = edited = text.replace("PR positive", "PR positive, and I agree")
     lab.score(image).succeeded()

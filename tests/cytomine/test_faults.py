@@ -21,7 +21,7 @@ from tests.standin.messages import Refusal, Reply
 
 TIMEOUT_S = 0.4
 EARLIER_OUTLINE = shapely.box(0, 0, 448, 270)
-WAYS = [("grails", True), ("grails-3.0", True), *((name, False) for name in PROFILES)]
+WAYS = [("grails", True), ("grails-3.0", True), ("bare", True), *((name, False) for name in PROFILES)]
 
 
 @cache

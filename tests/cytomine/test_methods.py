@@ -2,6 +2,7 @@
 
 import io
 import json
+import tempfile
 import zipfile
 
 import numpy as np
@@ -9,6 +10,9 @@ import pytest
 import shapely
 
 from allred import Settings, analyze
+from allred.cytomine import models
+from allred.methods import load_method
+from allred.settings import MethodName
 from tests.cytomine.lab import KEYS, TERM_NAMES, synthetic
 
 # The shipped limits are near 0.2, 0.4 and 0.6.
@@ -107,3 +111,12 @@ def test_an_attached_file_that_is_no_model_is_refused(lab):
     for name, content in ("protocol.pdf", b"%PDF"), ("protocol.zip", archive.getvalue()):
         lab.launch(image, model=lab.attach(lab.project, name, content)["id"]).failed(f"{name} is not a model")
     assert not lab.windows()
+
+
+def test_a_picked_model_says_before_any_work_that_it_needs_a_temporary_folder(lab, monkeypatch, tmp_path):
+    image, _ = lab.add_outlined()
+    model = lab.attach(lab.project, "model.zip", models.packed(load_method(MethodName.DEFAULT, None).model))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    lab.launch(image, model=model["id"]).failed("temporary folder", "TMPDIR")
+    assert not lab.windows()
+    lab.launch(image).succeeded()

@@ -4,6 +4,8 @@ import shapely
 
 from tests.standin.messages import Refusal, Reply, collection, found, require_may_write, route
 
+_BARE_COLUMNS = {"id", "user", "image", "created", "location", "term"}
+
 
 @route("GET", "annotation.json")
 def search(store, request):
@@ -44,7 +46,12 @@ def _listed(store, annotation, groups, accepted):
         row["location"] = annotation.location.wkt
     if "showTerm" in groups:
         row["term"] = annotation.terms
-    return row
+    return {name: row[name] for name in row if name in _BARE_COLUMNS or not store.profile.is_bare}
+
+
+@route("GET", "annotation/#.json")
+def one(store, request, annotation):
+    return {"id": annotation, "class": store.profile.class_of(found(store.annotations, annotation).kind)}
 
 
 @route("POST", "annotation.json")

@@ -50,13 +50,12 @@ class Refusal(Exception):
         self.text = text
 
 
-def route(method, pattern):
+def route(method, pattern, is_extra=False):
     """The handler gets the store, the request and the pattern's groups, with numbers as ints."""
 
     def register(handler):
-        ROUTES.append(
-            (method, re.compile(pattern.replace("#", r"(\d+)").replace(".json", r"\.json")), handler)
-        )
+        expression = re.compile(pattern.replace("#", r"(\d+)").replace(".json", r"\.json"))
+        ROUTES.append((method, expression, is_extra, handler))
         return handler
 
     return register
@@ -64,7 +63,9 @@ def route(method, pattern):
 
 def dispatch(store, request):
     try:
-        for method, pattern, handler in ROUTES:
+        for method, pattern, is_extra, handler in ROUTES:
+            if is_extra and store.profile.is_bare:
+                continue
             if method == request.method and (found := pattern.fullmatch(request.path)):
                 reply = handler(store, request, *(int(g) if g.isdigit() else g for g in found.groups()))
                 return reply if isinstance(reply, Reply) else Reply(reply)

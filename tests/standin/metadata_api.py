@@ -1,4 +1,4 @@
-"""Properties, attached files and descriptions."""
+"""Properties, attached files, tags and descriptions."""
 
 from tests.standin.messages import Refusal, collection, found, require_may_write, route
 
@@ -84,12 +84,17 @@ def download(store, request, file):
     return found(store.files, file)["content"]
 
 
-@route("DELETE", "attachedfile/#.json")
+@route("DELETE", "attachedfile/#.json", is_extra=True)
 def delete_file(store, request, file):
     hosts = store.annotations | store.images | {store.project.id: store.project}
     _require_may_write_on(store, request, hosts[found(store.files, file)["domainIdent"]])
     del store.files[file]
     return {}
+
+
+@route("GET", f"{DOMAIN}/tag_domain_association.json", is_extra=True)
+def tags(store, request, *domain):
+    return collection(request, _rows(store.tags, _host(store, *domain)))
 
 
 @route("GET", f"{DOMAIN}/description.json")

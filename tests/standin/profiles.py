@@ -15,6 +15,8 @@ class Profile:
     """`ontologyId`, pages of 20 by default, and an empty 200 for a refusal."""
     has_algo_field: bool = True
     thumbnail_needs_login: bool = False
+    is_bare: bool = False
+    """None of the routes and fields that the app can do without."""
 
     def class_of(self, kind):
         return f"be.cytomine.{'domain.' * self.is_java}{kind}"
@@ -25,6 +27,7 @@ PROFILES = {
     for profile in (
         Profile("grails-3.0", is_oldest=True),
         Profile("grails"),
+        Profile("bare", is_bare=True),
         Profile("java-4", is_java=True),
         Profile("java-5", is_java=True, has_algo_field=False),
         Profile(

@@ -24,8 +24,9 @@ def user_with_keys(store, request, user):
     return fields | ({"job": user.job["id"], "user": user.launcher.id} if user.job else {})
 
 
-@route("GET", "project/#/(admin|user).json")
-def members(store, request, project, role):
+@route("GET", "project/#/userlayer.json")
+@route("GET", "project/#/(admin|user).json", is_extra=True)
+def members(store, request, project, role="user"):
     people = [user for user in store.users.values() if not user.job and (user.is_manager or role == "user")]
     return collection(request, [{"id": user.id, "username": user.username} for user in people])
 
@@ -112,17 +113,17 @@ def images(store, request, project):
 def image(store, request, image):
     image = found(store.images, image)
     sizes = ["resolution"] if store.profile.is_oldest else ["physicalSizeX", "physicalSizeY"]
+    extras = {} if store.profile.is_bare else {"baseImage": image.base_image, "reviewed": image.is_validated}
     return {
         "id": image.id,
         "class": store.profile.class_of(image.kind),
         "project": store.project.id,
-        "baseImage": image.base_image,
         "user": image.user.id,
         "width": image.slide.width_px,
         "height": image.slide.height_px,
         # A manager is told the name even in a blinded project.
         "instanceFilename": image.name,
-        "reviewed": image.is_validated,
+        **extras,
         **dict.fromkeys(sizes, image.pixel_size_um),
     }
 
@@ -144,7 +145,7 @@ def window(store, request, image, x, y, width, height):
     return png(cv2.resize(pixels, None, fx=1 / excess, fy=1 / excess) if excess > 1 else pixels)
 
 
-@route("GET", "(imageinstance|abstractimage)/#/(thumb|preview).png")
+@route("GET", "(imageinstance|abstractimage)/#/(thumb|preview).png", is_extra=True)
 def thumb(store, request, kind, image, name):
     if store.profile.thumbnail_needs_login and name == "thumb":
         raise Refusal(500, 'Cannot invoke "String.replace" because "authHeader" is null')

@@ -84,7 +84,7 @@ class Store:
         self.project = Project(next(self.ids), next(self.ids))
         self.software = next(self.ids)
         self.users, self.images, self.annotations, self.terms, self.jobs = {}, {}, {}, {}, {}
-        self.properties, self.files, self.descriptions, self.job_files = {}, {}, {}, {}
+        self.properties, self.files, self.descriptions, self.job_files, self.tags = {}, {}, {}, {}, {}
         self.manager = self.add_user("manager", is_manager=True)
 
     def add_user(self, username, **fields):
@@ -134,7 +134,8 @@ class Store:
 
     def erase(self, annotation):
         del self.annotations[annotation.id]
-        for table in self.properties, self.files:
+        self.descriptions.pop(annotation.id, None)
+        for table in self.properties, self.files, self.tags:
             for key in [key for key, row in table.items() if row["domainIdent"] == annotation.id]:
                 del table[key]
 
@@ -142,6 +143,10 @@ class Store:
         row = {"id": next(self.ids), "domainIdent": host.id, "key": key, "value": value}
         self.properties[row["id"]] = row
         return row
+
+    def tag(self, host):
+        row = {"id": next(self.ids), "domainIdent": host.id}
+        self.tags[row["id"]] = row
 
     def attach(self, host, name, content):
         row = {"id": next(self.ids), "domainIdent": host.id, "filename": name}
@@ -166,7 +171,9 @@ class Store:
         return _unique((row["key"], row["value"]) for row in self.properties.values() if _is_on(row, host))
 
     def files_of(self, host):
-        return _unique((row["filename"], row["content"]) for row in self.files.values() if _is_on(row, host))
+        """The newest of each name, on a server that cannot delete the others."""
+        files = [(row["filename"], row["content"]) for row in self.files.values() if _is_on(row, host)]
+        return dict(files) if self.profile.is_bare else _unique(files)
 
 
 def _is_on(row, host):
