@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
+from allred.cells import Cells
 from allred.cytomine.credentials import KEY_VARIABLES, Credentials
 from allred.cytomine.gateway import Gateway
 from allred.cytomine.models import unpacked
@@ -32,6 +33,15 @@ def result_files(result: Result, slide: Slide) -> Files:
         render_report(result, slide).encode(),
     )
     return dict(zip(FILE_NAMES, contents, strict=True))
+
+
+def read_cells(content: bytes) -> Cells:
+    from allred.tables.points import read_points  # a first run has no use for the table readers
+
+    points = read_points(content, CELLS_FILE)
+    if (points.grade < 0).any():
+        raise AllredError(f"{CELLS_FILE} is not a cell table of ours. Score the image again.")
+    return Cells.of(points.x_px, points.y_px, points.grade, points.tumor == 1, points.dab_od)
 
 
 @dataclass(frozen=True)

@@ -33,12 +33,13 @@ class Board:
         self._ledgers_seen: set[int] = set()
         self._own_layers: set[tuple[str, int]] = set()
         self._own_methods: set[str] = set()
-        files = self._files()
-        self.ledger = self._unseen_ledger(files) or Ledger()
-        self._attached = {file.id for file in files if file.filename != LEDGER_FILE}
+        self.files = self._files()
+        """As they were before this run."""
+        self.ledger = self._unseen_ledger(self.files) or Ledger()
+        attached = {file.id for file in self.files if file.filename != LEDGER_FILE}
         if self.ledger.is_attaching:
-            self.ledger.files |= self._attached - self.ledger.foreign_files
-        self.ledger.foreign_files = self._attached - self.ledger.files
+            self.ledger.files |= attached - self.ledger.foreign_files
+        self.ledger.foreign_files = attached - self.ledger.files
 
     def metadata(self, of: Domain) -> Metadata:
         return Metadata(self.gateway, of)
@@ -107,7 +108,7 @@ class Board:
 
     def namesakes(self, names: Iterable[str]) -> list[str]:
         """The names that several attached files share: a person's, or old ones that the server keeps."""
-        listed = [file.filename for file in self.home.files()] if self._attached else []
+        listed = [file.filename for file in self.home.files()] if self.files else []
         return [name for name in names if listed.count(name) > 1]
 
     def settle(self, groups: Sequence[str]) -> None:

@@ -12,9 +12,8 @@ import shapely
 from msgspec.structs import asdict
 from scipy.spatial import KDTree
 
-from allred.cells import Cells
 from allred.corrections import correct
-from allred.cytomine.analysis import CELLS_FILE
+from allred.cytomine.analysis import read_cells
 from allred.cytomine.annotations import Annotation
 from allred.cytomine.board import Board
 from allred.cytomine.gateway import Refused
@@ -29,7 +28,7 @@ from allred.report.files import read_summary
 from allred.result import Result
 from allred.settings import MethodName
 from allred.tables.labels import UNKNOWN, Label
-from allred.tables.points import Points, read_points
+from allred.tables.points import Points
 
 
 def published_run(board: Board, method: MethodName) -> tuple[Published, Result]:
@@ -37,10 +36,9 @@ def published_run(board: Board, method: MethodName) -> tuple[Published, Result]:
         raise AllredError(f"It has no finished score by the method {method}. Score it first.")
     try:
         summary = read_summary(download(board.gateway, published.result_file))
-        points = read_points(download(board.gateway, published.cells_file), CELLS_FILE)
+        cells = read_cells(download(board.gateway, published.cells_file))
     except Refused:
         raise AllredError("The files of its score are no longer attached. Score it again.") from None
-    cells = Cells.of(points.x_px, points.y_px, points.grade, points.tumor == 1, points.dab_od)
     return published, Result(**asdict(summary), cells=cells)
 
 

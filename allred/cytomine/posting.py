@@ -80,9 +80,7 @@ class Posting:
             if any(key == self._edition.key(RUN) for key, _ in values):
                 board.ledger.values[host.id] = values
         if is_lost := bool(hosts and board.ledger.values):
-            self.notes.append(
-                "The ledger was missing. Earlier dots that are no longer right were not removed."
-            )
+            self.notes.append("The ledger was missing, so dots that people had deleted are back.")
         return is_lost
 
     def withdraw(self) -> None:

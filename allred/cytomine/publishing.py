@@ -1,14 +1,18 @@
 """Storing a finished analysis: first the dots, then the files, and last the score."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
-from allred.cytomine.analysis import FILE_NAMES, Files
+from allred.cells import Cells
+from allred.cytomine.analysis import CELLS_FILE, FILE_NAMES, Files, read_cells
 from allred.cytomine.board import Board
 from allred.cytomine.fields import choose_shown
 from allred.cytomine.ledger import Mark, Published
+from allred.cytomine.metadata import download
 from allred.cytomine.posting import Posting
 from allred.cytomine.properties import DOTS, RUN, Edition
+from allred.errors import AllredError
 from allred.result import Result, Run
 from allred.settings import MethodName
 
@@ -38,13 +42,13 @@ class Publication:
 
         tumor, limit = result.cells[result.cells.tumor], board.workspace.request.max_points
         cells, fields = choose_shown(tumor, limit, result.run.pixel_size_um or 1, board.image.size_px)
-        rows = zip(cells.x_px.round(2).tolist(), cells.y_px.round(2).tolist(), cells.grade, strict=True)
-        dots = [Mark(self._dots, board.user, (x, y, x, y), self.grade_terms[grade]) for x, y, grade in rows]
+        if not board.ledger.revision:
+            self._recover_dots()
         earlier = board.ledger.runs.get(edition.method)
         self._is_rerun = bool(
             board.ledger.of(self._dots, board.user) or (earlier and earlier.user == board.user)
         )
-        self._added, self._removed = board.plan(self._dots, dots, same_nucleus_px(result.run))
+        self._added, self._removed = board.plan(self._dots, self._marks(cells), same_nucleus_px(result.run))
         board.plan(self._fields, [Mark(self._fields, board.user, bounds) for bounds in fields])
         self._field_count = len(fields)
 
@@ -56,6 +60,20 @@ class Publication:
             )
             self.notes.append(f"{self._posting.extras[DOTS]}.")
         self.notes += self._what_else_is_there()
+
+    def _marks(self, cells: Cells) -> list[Mark]:
+        rows = zip(cells.x_px.round(2).tolist(), cells.y_px.round(2).tolist(), cells.grade, strict=True)
+        return [Mark(self._dots, self.board.user, (x, y, x, y), self.grade_terms[g]) for x, y, g in rows]
+
+    def _recover_dots(self) -> None:
+        """If somebody deleted the ledger, the last cell table still tells which dots are ours."""
+        board, name = self.board, self._edition.file(CELLS_FILE)
+        if table := max((file.id for file in board.files if file.filename == name), default=None):
+            content = download(board.gateway, table)
+            with suppress(AllredError):  # a person's file of that name
+                cells = read_cells(content)
+                board.ledger.marks += self._marks(cells[cells.tumor])
+                board.ledger.resume(board.present)
 
     def _what_else_is_there(self) -> Iterator[str]:
         """What a reader could mistake for a part of this run."""

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from PIL import Image as Picture
 
-from allred.cytomine.gateway import Gateway, Unsettled
+from allred.cytomine.gateway import Gateway, Refused, Unsettled
 from allred.cytomine.records import Image
 from allred.errors import AllredError
 from allred.slides.slide import Box, Rgb
@@ -23,6 +23,8 @@ _SMALL_WINDOW_PX = 1024
 # The older servers pass a window on as fractions of the slide, which can round to the next pixel.
 _ROUNDING_PX = 1
 _SUFFICIENT_OVERVIEW_PX = 1024
+# A server that is too sick to make a thumbnail is not asked for all of a large slide instead.
+_MOST_PIXELS_AFTER_A_FAULT = 10**9
 
 
 class RemoteSlide:
@@ -71,8 +73,10 @@ class RemoteSlide:
             return self._gateway.download(
                 paths, partial(self._checked_overview, max_side_px), {"maxSize": max_side_px}
             )
-        except AllredError:
-            return self._overview_from_windows(max_side_px)
+        except AllredError as error:
+            if not isinstance(error, Refused) and self.width_px * self.height_px > _MOST_PIXELS_AFTER_A_FAULT:
+                raise
+        return self._overview_from_windows(max_side_px)
 
     def _overview_from_windows(self, max_side_px: int) -> Rgb:
         """Slow, since it fetches the glass too, but windows are the one route that every server has."""

@@ -8,6 +8,7 @@ from allred.cytomine.credentials import Credentials
 from allred.cytomine.gateway import Gateway
 from allred.cytomine.records import Image
 from allred.cytomine.slide import RemoteSlide
+from allred.errors import AllredError
 from allred.slides.slide import Box
 from tests.cytomine.lab import KEYS, TERM_NAMES, Lab, counts_text, synthetic
 from tests.standin.messages import Refusal
@@ -72,6 +73,15 @@ def test_an_overview_is_made_from_windows(wide):
     local, remote = (slide.overview(1024).astype(int) for slide in wide)
     assert remote.shape == local.shape
     assert np.abs(remote - local).mean() < 2 < np.abs(remote[:, ::-1] - local).mean()
+
+
+def test_a_sick_server_is_not_asked_for_all_of_a_large_slide(lab, wide):
+    _, remote = wide
+    remote.width_px, remote.height_px = 200_000, 80_000
+    lab.intercept = lambda *_: Refusal(503, "Busy").reply
+    with pytest.raises(AllredError, match="503"):
+        remote.overview(8192)
+    assert not lab.windows()
 
 
 def test_a_site_with_a_low_limit_on_windows_gets_smaller_ones(lab, wide):

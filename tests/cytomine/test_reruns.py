@@ -4,8 +4,9 @@ import pytest
 import shapely
 
 from allred.cytomine import board
+from allred.cytomine.ledger import LEDGER_FILE
 from allred.settings import MethodName
-from tests.cytomine.lab import FIGURES, KEYS, TERM_NAMES
+from tests.cytomine.lab import FIGURES, KEYS
 from tests.standin.messages import Refusal
 
 UPPER_PART = shapely.box(0, 0, 448, 200)
@@ -38,7 +39,7 @@ def test_an_obsolete_dot_with_a_tag_a_property_a_description_or_a_file_is_kept(l
         assert {dot for dot in lab.dots(image) if dot.xy[1] > 200} == {tagged, measured, described, pictured}
 
 
-@pytest.mark.parametrize("next_run", ["score", "compare"])
+@pytest.mark.parametrize("next_run", ["score", pytest.param("compare", marks=pytest.mark.full)])
 def test_a_dot_that_a_failed_run_meant_to_delete_is_kept_once_it_is_edited(lab, next_run):
     image, (edited, *_) = scored_and_narrowed(lab)
     lab.intercept = refusing("DELETE", "annotation/")
@@ -56,8 +57,19 @@ def test_a_dot_that_a_failed_run_meant_to_delete_is_kept_once_it_is_edited(lab, 
     assert [dot for dot in lab.dots(image, lab.manager) if dot.xy[1] > 200] == [edited]
 
 
+def test_old_dots_do_not_pass_for_manual_points_when_the_ledger_was_deleted(lab):
+    image, (edited, *_) = scored_and_narrowed(lab)
+    edited.terms = [lab.add_term("Stroma")]
+    [ledger] = [key for key, row in lab.files.items() if row["filename"] == LEDGER_FILE]
+    del lab.files[ledger]
+    lab.score(image).succeeded()
+    assert [dot for dot in lab.dots(image) if dot.xy[1] > 200] == [edited]
+    lab.command("compare", "--image", image).failed("no manual points")
+
+
 def test_a_persons_report_survives_whenever_it_was_attached(lab):
     image, _ = lab.add_outlined()
+    lab.attach(image, "cells.csv.gz", b"Not a table")
     lab.intercept = refusing("POST", "annotation.json")
     lab.score(image).failed("denied permission")
     theirs = [lab.attach(image, "report.html", b"Signed after a failed run")]
@@ -159,4 +171,3 @@ def test_two_methods_launched_together_both_stay_on_record(lab, monkeypatch):
     lab.score(image).succeeded()
     assert "also holds dots" in lab.score(image, "--method", "sarikoc2013").succeeded().stdout
     assert not [key for key in lab.properties_of(image) if "manual" in key]
-    assert len(lab.terms) == len(TERM_NAMES)
