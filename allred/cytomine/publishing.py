@@ -80,7 +80,7 @@ class Publication:
         ledger, present, method = self.board.ledger, self.board.present, self._edition.method
         marks = [mark for mark in ledger.of(self._dots, self.board.user) if mark.id]
         if edited := sum(m.id not in present or not m.is_untouched(present[m.id or 0]) for m in marks):
-            yield f"{edited} dots stay as people left them. The score ignores them; a rescore counts them."
+            yield f"Dots kept as people left them: {edited}. Only a rescore counts their edits."
         corrected = Edition(method, is_corrected=True).key(RUN)
         if any(key == corrected for values in ledger.values.values() for key, _ in values):
             yield "The corrected score belongs to an earlier run. Rescore to bring it up to date."

@@ -87,7 +87,8 @@ def test_a_rerun_removes_only_our_untouched_dots(any_lab):
     assert [dot for dot in lab.graded_dots(image) if dot[1] <= 200] == due
 
 
-def test_an_edited_dot_stands_in_for_its_nucleus_when_a_rerun_moves_them_all(lab):
+def test_an_edited_dot_stands_in_for_its_nucleus_when_a_rerun_moves_them_all(any_lab):
+    lab = any_lab
     image, _ = lab.add_outlined()
     lab.score(image).succeeded()
     edited, deleted = lab.dots_of_grade(image, "S")[3:5]
@@ -105,7 +106,8 @@ def test_an_edited_dot_stands_in_for_its_nucleus_when_a_rerun_moves_them_all(lab
     assert "1 relabelled, 0 added, 1 deleted" in lab.command("rescore", "--image", image).succeeded().stdout
 
 
-def test_deleting_every_dot_gives_a_fresh_start(lab):
+def test_deleting_every_dot_gives_a_fresh_start(any_lab):
+    lab = any_lab
     image, _ = lab.add_outlined()
     lab.score(image).succeeded()
     for dot in lab.dots(image):
@@ -150,7 +152,8 @@ def test_a_persons_score_file_and_text_survive_reruns(any_lab):
     assert lab.descriptions[image.id].startswith(edited)
 
 
-def test_names_stay_text(lab):
+def test_names_stay_text(any_lab):
+    lab = any_lab
     image = lab.add_image(synthetic(), "<script>a</script>.svs")
     term = lab.add_term("=1+1<script>b</script>")
     lab.draw(image, shapely.box(0, 0, 440, 340), term)
@@ -161,7 +164,8 @@ def test_names_stay_text(lab):
     assert not any(mark in lab.files_of(image)["report.html"] for mark in (b"<script>a<", b"<script>b<"))
 
 
-def test_a_region_that_is_no_longer_scored_loses_its_score(lab):
+def test_a_region_that_is_no_longer_scored_loses_its_score(any_lab):
+    lab = any_lab
     image, outline = lab.add_outlined()
     lab.score(image).succeeded()
     lab.draw(image, shapely.box(0, 0, 448, 300), lab.add_term("Tumour"))
@@ -170,7 +174,8 @@ def test_a_region_that_is_no_longer_scored_loses_its_score(lab):
     assert lab.properties_of(image).keys() >= FIGURES
 
 
-def test_a_layer_too_large_for_one_reply_is_read_in_strips(lab, monkeypatch):
+def test_a_layer_too_large_for_one_reply_is_read_in_strips(any_lab, monkeypatch):
+    lab = any_lab
     monkeypatch.setattr(annotations, "_PAGE", 40)
     image, _ = lab.add_outlined()
     for _ in range(2):
@@ -179,7 +184,8 @@ def test_a_layer_too_large_for_one_reply_is_read_in_strips(lab, monkeypatch):
     assert len(lab.dots(image)) > 100
 
 
-def test_a_dedicated_account_scores_a_pathologists_outlines(lab):
+def test_a_dedicated_account_scores_a_pathologists_outlines(any_lab):
+    lab = any_lab
     image, _ = lab.add_outlined(user=lab.add_user("Pathologist"))
     lab.score(image).failed("no outline", "--region-term", "--all-tissue")
     lab.score(image, "--layer", "pathologist").succeeded()

@@ -56,6 +56,7 @@ def agreement_with_them(lab, image, user):
     return np.mean([theirs[x, y] == grade for x, y, grade in lab.graded_dots(image, user)])
 
 
+@pytest.mark.full
 def test_calibration_recovers_other_limits_from_manual_and_corrected_dots(lab, tmp_path):
     for name in TERM_NAMES.values():
         lab.add_term(name)

@@ -27,15 +27,18 @@ def scored_and_narrowed(lab):
     return image, [dot for dot in lab.dots(image) if dot.xy[1] > 220]
 
 
-def test_an_obsolete_dot_with_a_tag_a_property_a_description_or_a_file_is_kept(lab):
+def test_an_obsolete_dot_with_a_tag_a_property_a_description_or_a_file_is_kept(any_lab):
+    lab = any_lab
     image, (tagged, measured, described, pictured, *_) = scored_and_narrowed(lab)
     lab.tag(tagged)
+    if lab.profile.is_bare:  # it has no tags
+        lab.accept(tagged)
     lab.add_property(measured, "Diameter", "9")
     lab.descriptions[described.id] = "<p>Show at the meeting.</p>"
     lab.attach(pictured, "close-up.png", b"picture")
 
     for _ in range(2):
-        assert "4 dots stay as people left them" in lab.score(image).succeeded().stdout
+        assert "as people left them: 4" in lab.score(image).succeeded().stdout
         assert {dot for dot in lab.dots(image) if dot.xy[1] > 200} == {tagged, measured, described, pictured}
 
 
@@ -57,6 +60,7 @@ def test_a_dot_that_a_failed_run_meant_to_delete_is_kept_once_it_is_edited(lab, 
     assert [dot for dot in lab.dots(image, lab.manager) if dot.xy[1] > 200] == [edited]
 
 
+@pytest.mark.full
 def test_old_dots_do_not_pass_for_manual_points_when_the_ledger_was_deleted(lab):
     image, (edited, *_) = scored_and_narrowed(lab)
     edited.terms = [lab.add_term("Stroma")]
@@ -67,7 +71,8 @@ def test_old_dots_do_not_pass_for_manual_points_when_the_ledger_was_deleted(lab)
     lab.command("compare", "--image", image).failed("no manual points")
 
 
-def test_a_persons_report_survives_whenever_it_was_attached(lab):
+def test_a_persons_report_survives_whenever_it_was_attached(any_lab):
+    lab = any_lab
     image, _ = lab.add_outlined()
     lab.attach(image, "cells.csv.gz", b"Not a table")
     lab.intercept = refusing("POST", "annotation.json")
@@ -85,6 +90,7 @@ def test_a_persons_report_survives_whenever_it_was_attached(lab):
         assert [file["id"] in lab.files for file in theirs] == [True, True]
 
 
+@pytest.mark.full
 def test_files_that_a_failed_run_attached_are_replaced(lab):
     image, _ = lab.add_outlined()
     lab.intercept = lambda request, serve: (
@@ -108,7 +114,8 @@ def test_a_failure_while_posting_leaves_no_old_paragraph_beside_new_values(lab):
     assert "positive" not in lab.descriptions[image.id]
 
 
-def test_a_rescore_after_the_outline_was_redrawn_says_so_and_does_not_label_it(lab):
+def test_a_rescore_after_the_outline_was_redrawn_says_so_and_does_not_label_it(any_lab):
+    lab = any_lab
     image, outline = lab.add_outlined()
     lab.score(image).succeeded()
     lab.command("rescore", "--image", image).succeeded()
@@ -123,6 +130,7 @@ def test_a_rescore_after_the_outline_was_redrawn_says_so_and_does_not_label_it(l
     assert "corrected score belongs to an earlier run" in lab.score(image).succeeded().stdout
 
 
+@pytest.mark.full
 def test_a_score_that_a_contributor_cannot_replace_is_pointed_out_and_a_manager_clears_theirs(lab):
     contributor = lab.add_user("contributor")
     image, _ = lab.add_outlined(user=contributor)
@@ -153,6 +161,7 @@ def test_a_managers_job_that_is_refused_the_image_falls_back_on_rectangles(lab):
     assert lab.graded_dots(image) == lab.tumor_nuclei(frame)
 
 
+@pytest.mark.full
 def test_two_methods_launched_together_both_stay_on_record(lab, monkeypatch):
     image, _ = lab.add_outlined()
     draw = board.Board.draw

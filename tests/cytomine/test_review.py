@@ -115,7 +115,8 @@ def test_a_validated_review_of_a_few_dots_deletes_none_and_a_dot_drawn_over_rela
         lab.launch(image).succeeded()
 
 
-def test_corrections_in_the_shown_fields_are_merged_into_the_whole_table(lab):
+def test_corrections_in_the_shown_fields_are_merged_into_the_whole_table(any_lab):
+    lab = any_lab
     image, _ = lab.add_outlined()
     lab.score(image, "--max-points", 60).succeeded()
     counts, shown = lab.result(image)["counts"], len(lab.dots(image))

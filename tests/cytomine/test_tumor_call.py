@@ -37,7 +37,7 @@ def run(lab, image, is_job, rescore=False):
     return (lab.command("rescore", "--image", image) if rescore else lab.score(image)).succeeded()
 
 
-@pytest.mark.parametrize("is_job", [True, False])
+@pytest.mark.parametrize("is_job", [True, pytest.param(False, marks=pytest.mark.full)])
 def test_a_dot_added_on_another_nucleus_makes_it_tumour(lab, tumor_ends_at, is_job):
     tumor_ends_at(360)
     image, _ = lab.add_outlined()
@@ -56,7 +56,7 @@ def test_a_dot_added_on_another_nucleus_makes_it_tumour(lab, tumor_ends_at, is_j
     assert len(other_nuclei(lab, image, "corrected-cells.csv.gz")) == len(others) - 1
 
 
-@pytest.mark.parametrize("is_job", [True, False])
+@pytest.mark.parametrize("is_job", [True, pytest.param(False, marks=pytest.mark.full)])
 def test_a_person_can_dot_a_tumour_that_was_missed_altogether(lab, tumor_ends_at, is_job):
     tumor_ends_at(0)
     image, _ = lab.add_outlined()
@@ -75,6 +75,7 @@ def test_a_person_can_dot_a_tumour_that_was_missed_altogether(lab, tumor_ends_at
     assert (values["Allred score (corrected)"], values["Receptor status"]) == ("8", "Indeterminate")
 
 
+@pytest.mark.full
 def test_a_rerun_that_finds_no_tumour_removes_the_dots_and_the_figures(lab, tumor_ends_at):
     image, outline = lab.add_outlined()
     lab.score(image).succeeded()
