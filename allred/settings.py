@@ -32,7 +32,7 @@ class Settings:
     """Count every nucleus as tumour."""
     workers: int | None = None
     """Threads; None takes the cores granted to this process."""
-    tile_px: int = 1024
+    tile_px: int = 1536
     """Side of a tile at the method's pixel size. It changes speed and memory, not the result."""
 
     def __post_init__(self) -> None:

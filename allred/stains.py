@@ -23,5 +23,5 @@ class SlideColour:
 
     def unmix(self, density: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """The amounts of haematoxylin and of DAB that best explain each optical density."""
-        amounts = density @ np.linalg.pinv(np.array([self.haematoxylin, DAB], np.float32))
+        amounts = density @ np.linalg.pinv([self.haematoxylin, DAB]).astype(np.float32)
         return amounts[..., 0], amounts[..., 1]

@@ -113,6 +113,7 @@ def main() -> None:
             print(f"tumour call changed in {name}", simulated.tumor_call_changes(data / name), flush=True)
         print_series("breast", simulated.graded_series(restained.breast(data)))
         print_series("prostate", simulated.graded_series(restained.prostate(data)))
+        print_series("breast, tumour only", simulated.graded_series(restained.breast(data), tumor_only=True))
 
 
 if __name__ == "__main__":

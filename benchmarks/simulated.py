@@ -1,4 +1,4 @@
-"""Checks on re-stained real tissue, where the truth is known: graded series, and the tumour call under DAB."""
+"""Checks on re-stained real tissue: graded series with known truth, and the tumour call under DAB."""
 
 import csv
 from dataclasses import dataclass
@@ -37,10 +37,13 @@ def analyze_pixels(rgb: np.ndarray, **settings) -> allred.Result:
         return allred.analyze(path, settings=allred.Settings(pixel_size_um=PIXEL_SIZE_UM, **settings))
 
 
-def graded_series(tissue: Tissue) -> list[Case]:
-    """As in a real ER stain, only tumour nuclei are painted."""
+def graded_series(tissue: Tissue, tumor_only: bool = False) -> list[Case]:
+    """Nuclei of every kind are painted alike, which tests the reading of the stain.
+
+    With `tumor_only`, as in a real ER stain, every other nucleus that is taken for tumour dilutes the result.
+    """
     random, cases = np.random.default_rng(0), []
-    tumor = np.flatnonzero(tissue.tumor)
+    tumor = np.flatnonzero(tissue.tumor | (not tumor_only))
     for (percent, grade), cast_od in product([(0, 1), *product(PERCENTAGES, DAB_RANGES_OD)], CASTS_OD):
         positive = random.choice(tumor, round(len(tumor) * percent / 100), replace=False)
         dab_od, grades = np.zeros(len(tissue.tumor)), np.zeros(len(tissue.tumor), np.uint8)
@@ -55,7 +58,7 @@ def graded_series(tissue: Tissue) -> list[Case]:
 
 
 def tumor_call_changes(folder: Path) -> dict[str, float]:
-    """The share of nuclei whose call changes when a set's own DAB is removed, and when DAB is added to all."""
+    """The share of nuclei whose call changes when their DAB is removed, and when all are then given some."""
     random, changed = np.random.default_rng(0), {"removing": [], "adding": []}
     for row in csv.DictReader((folder / "images.csv").read_text().splitlines()):
         if row["split"] == "train":

@@ -43,7 +43,8 @@ class Box(NamedTuple):
         return Box(*(factor * side for side in self))
 
     def overlap(self, other: "Box") -> "Box":
-        return Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))  # type: ignore[call-arg]
+        left, top = max(self.left, other.left), max(self.top, other.top)
+        return Box(left, top, min(self.right, other.right), min(self.bottom, other.bottom))
 
     def slices_in(self, outer: "Box") -> tuple[slice, slice]:
         """Where this box lies in an array that holds `outer`."""

@@ -16,7 +16,7 @@ _OVERVIEW_SIDE_PX = (1024, 8192)
 # Low, because a mask that kept the brown nuclei and lost the pale ones would inflate the percentage.
 _TISSUE_DARKNESS = 0.06
 _SMOOTHING_UM = 20.0
-_RIM_UM = 16.0
+_SPECK_UM = 32.0
 _BLACK = 12
 _BLACK_AREA_UM = 80.0
 
@@ -48,7 +48,7 @@ class Tissue:
 
 def white_point(image: Rgb) -> tuple[int, int, int]:
     """The colour of bare glass or, in a field without any, a grey as bright as its clearest gaps."""
-    every = max(1, round((image.size / 3 / 500_000) ** 0.5))
+    every = max(1, round((image.size / 3 / 150_000) ** 0.5))
     pixels = np.ascontiguousarray(image[::every, ::every])
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     smooth = cv2.blur(grey, (3, 3))
@@ -87,7 +87,6 @@ def _mask(overview: Rgb, white_rgb: tuple[int, int, int], pixel_um: float) -> ND
     ] = 0
 
     smooth = cv2.GaussianBlur(darkness, (0, 0), _SMOOTHING_UM / pixel_um)
-    mask = cv2.dilate(
-        cv2.threshold(smooth, 255 * _TISSUE_DARKNESS, 255, cv2.THRESH_BINARY)[1], disc(2 * _RIM_UM)
-    )
+    mask = cv2.threshold(smooth, 255 * _TISSUE_DARKNESS, 255, cv2.THRESH_BINARY)[1]
+    mask = cv2.morphologyEx(mask, cv2.MORPH_OPEN, disc(_SPECK_UM))
     return np.asarray(cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT), np.uint8)

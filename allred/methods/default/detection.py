@@ -1,5 +1,7 @@
 """The nuclei of one tile: where they are, what the network thinks of them, and how brown they are."""
 
+from typing import TypeVar
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +13,7 @@ from allred.slides.slide import Rgb
 from allred.stains import SlideColour
 
 Map = NDArray[np.float32]
+Pixel = TypeVar("Pixel", np.uint8, np.uint16)
 
 _PEAK_NEIGHBOURHOOD = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 # Nine points within 2 um of the centre: inside even a lymphocyte.
@@ -35,20 +38,31 @@ class TileDetector:
         rows, columns = _peaks(centre, self._min_logit)
         coarse = rows // 2, columns // 2
 
-        half = cv2.resize(tile, centre.shape[::-1], interpolation=cv2.INTER_AREA)
-        dab = np.asarray(cv2.transform(cv2.LUT(half, self._dab_shares), np.ones((1, 3))), np.float32)
-        inside = np.sort(dab[rows[:, None] + _INSIDE_UM[:, 0], columns[:, None] + _INSIDE_UM[:, 1]], axis=1)
+        half = _halved(tile)
+        offsets = _INSIDE_UM @ (half.shape[1], 1)
+        inside = half.reshape(-1, 3).take(rows * half.shape[1] + columns + offsets[:, None], axis=0)
+        # Trimmed, so that one speck makes no positive.
+        inside_od = (
+            np.sort(self._dab(inside), axis=0)[2:-2].mean(axis=0) if len(rows) else np.zeros(0, np.float32)
+        )
         return {
             "x_px": 2 * (columns + 0.5 + _vertex(*(centre[rows, columns + step] for step in (-1, 0, 1)))),
             "y_px": 2 * (rows + 0.5 + _vertex(*(centre[rows + step, columns] for step in (-1, 0, 1)))),
             "centre": _sigmoid(centre[rows, columns]),
             "tumor": _sigmoid(output[maps.TUMOR][0][coarse]),
             "stained": _sigmoid(output[maps.STAINED][0][coarse]),
-            "inside_od": inside[:, 2:-2].mean(axis=1),  # trimmed, so that one speck makes no positive
-            "density": self._colour.optical_density(cv2.blur(half, (3, 3))[rows, columns]).clip(max=2.4),
+            "inside_od": inside_od,
+            "around_od": _around(self._dab(_halved(half)), output[maps.NUCLEUS])[coarse],
+            "density": self._colour.optical_density(inside.mean(axis=0, dtype=np.float32)).clip(max=2.4),
             "sharpness": _sharpness(half)[rows // 4, columns // 4],
-            "around_od": _around(dab, output[maps.NUCLEUS])[coarse],
         }
+
+    def _dab(self, rgb: Rgb) -> Map:
+        return np.asarray(cv2.transform(cv2.LUT(rgb, self._dab_shares), np.ones((1, 3))), np.float32)
+
+
+def _halved(image: NDArray[Pixel]) -> NDArray[Pixel]:
+    return np.asarray(cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), image.dtype)
 
 
 def _fine(quarters: Map) -> Map:
@@ -66,28 +80,25 @@ def _peaks(centre: Map, min_logit: float) -> tuple[NDArray[np.intp], NDArray[np.
 
 def _vertex(before: Map, peak: Map, after: Map) -> Map:
     """Where a parabola through three samples peaks, relative to the middle one."""
-    return 0.5 * (after - before) / np.maximum(2 * peak - before - after, 1e-6)
+    return (after - before) / (2 * (2 * peak - before - after).clip(1e-6)).astype(np.float32)
 
 
 def _around(dab: Map, nucleus_quarters: Map) -> Map:
     """Mean DAB near each 2 um cell, leaving out nuclei, since a positive neighbour is no background."""
-    rows, columns = nucleus_quarters.shape[1:]
     weight = _sigmoid(-2 * nucleus_quarters.max(axis=0) - 2) + 1e-4
-    coarse = cv2.resize(dab, (columns, rows), interpolation=cv2.INTER_AREA)
-    total, share = (
-        cv2.GaussianBlur(m, (13, 13), _SURROUNDINGS_SIGMA_UM / 2) for m in (coarse * weight, weight)
-    )
+    total, share = (cv2.GaussianBlur(m, (13, 13), _SURROUNDINGS_SIGMA_UM / 2) for m in (dab * weight, weight))
     return np.asarray(total / share, np.float32)
 
 
-def _sharpness(half: cv2.typing.MatLike) -> Map:
+def _sharpness(half: Rgb) -> Map:
     """For each 4 um cell, the fine detail nearby over the detail of a nucleus's size."""
-    grey = cv2.cvtColor(half, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    grey = cv2.cvtColor(half, cv2.COLOR_RGB2GRAY).astype(np.uint16) << 6  # room for fractions
     soft = cv2.GaussianBlur(grey, (3, 3), 0)
     details = cv2.absdiff(grey, soft), cv2.absdiff(soft, cv2.blur(soft, (9, 9)))
-    coarse = (cv2.resize(detail, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA) for detail in details)
-    fine, broad = (cv2.blur(detail, (9, 9)) for detail in coarse)
-    return np.asarray(fine / (broad + 1e-3), np.float32)
+    fine, broad = (
+        cv2.blur(_halved(_halved(np.asarray(d, np.uint16))).astype(np.float32), (9, 9)) for d in details
+    )
+    return np.asarray(fine / (broad + 0.1), np.float32)
 
 
 def _sigmoid(logits: Map) -> Map:

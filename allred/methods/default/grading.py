@@ -4,24 +4,45 @@ import numpy as np
 from numpy.typing import NDArray
 
 from allred.methods.default.contrast import contrast_gain
+from allred.methods.default.neighbours import Neighbours
 from allred.methods.interface import Columns
 from allred.result import Flag
 
 _CLEARLY_BROWN_OD = 0.15
 _HEAVY_BACKGROUND_OD = 0.12
+_MOST_BACKGROUND_OD = 0.2
+_SURELY_STAINED = (0.6, 0.9)
+_SURE_POSITIVE = 0.32
+_MIN_SURE_NEARBY = 0.9
 
 
-def nuclear_dab(found: Columns, min_stained: float) -> tuple[NDArray[np.float32], list[Flag]]:
-    """DAB above the surroundings; none where the network takes the brown for ink, pigment or cytoplasm."""
+def nuclear_dab(
+    found: Columns, neighbours: Neighbours, min_stained: float
+) -> tuple[NDArray[np.float32], list[Flag]]:
+    """DAB above the surroundings; none where the brown is taken for ink, pigment or cytoplasm."""
     around_od = found["around_od"].clip(0)
     excess_od = found["inside_od"] - around_od
-    dab_od = np.where(found["stained"] >= min_stained, excess_od.clip(0), 0)
+    # Between crowded black nuclei there is no clear background, only their own spilled stain.
+    spilled_od = (around_od - _MOST_BACKGROUND_OD).clip(0) * np.interp(
+        found["stained"], _SURELY_STAINED, (0, 1)
+    )
+    measured_od = np.where(found["stained"] >= min_stained, (excess_od + spilled_od).clip(0), 0)
+    # A doubtful brown object is believed among sure positives, but not alone in unstained tissue.
+    is_believed = neighbours.sum(found["centre"] * found["stained"] >= _SURE_POSITIVE) >= _MIN_SURE_NEARBY
+    dab_od = measured_od * is_believed
     gain = contrast_gain(found["density"], dab_od >= _CLEARLY_BROWN_OD)
 
     flags = []
+    doubted = np.sum((measured_od >= _CLEARLY_BROWN_OD) & ~is_believed)
+    if doubted > max(0.005 * len(dab_od), 0.25 * np.sum(dab_od >= _CLEARLY_BROWN_OD)):
+        message = (
+            f"{doubted} isolated brown objects were not clearly stained nuclei, and count as negative. "
+            "Look for faint nuclear staining."
+        )
+        flags.append(Flag("doubtful_positives", message, from_image=True))
     if abs(gain - 1) > 0.1:
         message = (
-            f"The scan's contrast is unusually {'low' if gain > 1 else 'high'}, judging by its darkest nuclei, "
+            f"The darkest nuclei show that the scan's contrast is unusually {'low' if gain > 1 else 'high'}, "
             f"so measured DAB was multiplied by {gain:.2f}. Check the grades."
         )
         flags.append(Flag("contrast_corrected", message, from_image=True))
@@ -32,6 +53,6 @@ def nuclear_dab(found: Columns, min_stained: float) -> tuple[NDArray[np.float32]
         )
         flags.append(Flag("background_stain", message, from_image=True))
     if len(dab_od) and (share := np.mean((excess_od < -0.05) & (around_od >= 0.2))) >= 0.05:
-        message = f"{share:.0%} of the cells are browner in the cytoplasm than in the nucleus, and count as negative."
+        message = f"{share:.0%} of the cells are browner around the nucleus than in it. Check their dots."
         flags.append(Flag("cytoplasmic_stain", message, from_image=True))
     return (gain * dab_od).round(3).astype(np.float32), flags

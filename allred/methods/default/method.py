@@ -1,7 +1,6 @@
 """The default method behind the common interface."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,8 +9,9 @@ from allred.cells import Cells
 from allred.methods.default import maps
 from allred.methods.default.detection import TileDetector
 from allred.methods.default.grading import nuclear_dab
-from allred.methods.default.neighbours import shared_with_neighbours
+from allred.methods.default.neighbours import Neighbours
 from allred.methods.default.parameters import Parameters
+from allred.methods.default.tumor import tumor_calls
 from allred.methods.interface import EVERY_NUCLEUS_COUNTED, Columns, Detector
 from allred.methods.model_folder import ModelFolder
 from allred.methods.runtime import load_network
@@ -27,27 +27,26 @@ NETWORK = "nuclei"
 
 class DefaultMethod:
     pixel_size_um = maps.PIXEL_SIZE_UM
-    margin_px = 48
+    margin_px = 64  # the network sees this far
 
     def __init__(self, model: ModelFolder) -> None:
         self.model = model
         self._parameters = model.parameters(Parameters)
-        self.grade_limits_od = self._parameters.grade_limits_od
+        self.grade_limits_od: tuple[float, float, float] | None = self._parameters.grade_limits_od
         self._network = load_network(model, NETWORK, _untrained_network)
 
     def detector(self, colour: SlideColour, samples: Sequence[Rgb]) -> Detector:
         return TileDetector(self._network, colour, self._parameters.min_centre)
 
     def conclude(self, found: Columns, pixel_size: PixelSize, all_nuclei: bool) -> tuple[Cells, list[Flag]]:
-        dab_od, flags = nuclear_dab(found, self._parameters.min_stained)
-        grade = np.searchsorted(np.float32(self.grade_limits_od), dab_od, side="right")
-        cells = Cells.of(found["x_px"], found["y_px"], grade, dab_od=dab_od)
+        neighbours = Neighbours(found["x_px"] * pixel_size.x_um, found["y_px"] * pixel_size.y_um)
+        dab_od, stain_flags = nuclear_dab(found, neighbours, self._parameters.min_stained)
+        grade = np.searchsorted(np.array(self._parameters.grade_limits_od, np.float32), dab_od, side="right")
         if all_nuclei:
-            return cells, [*flags, EVERY_NUCLEUS_COUNTED]
-        tumor = shared_with_neighbours(
-            found["tumor"], cells.x_px * pixel_size.x_um, cells.y_px * pixel_size.y_um
-        )
-        return replace(cells, tumor=tumor >= self._parameters.min_tumor), flags
+            tumor, tumor_flags = np.ones(len(grade), bool), [EVERY_NUCLEUS_COUNTED]
+        else:
+            tumor, tumor_flags = tumor_calls(found, neighbours, self._parameters.min_tumor)
+        return Cells.of(found["x_px"], found["y_px"], grade, tumor, dab_od), [*stain_flags, *tumor_flags]
 
 
 def _untrained_network() -> "torch.nn.Module":

@@ -2,27 +2,29 @@
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-_SIGMA_UM = 25.0
-_GRID_UM = 12.5
-_OWN_SHARE = 0.3
+_SIGMA_UM = 40.0
+_GRID_UM = 20.0
+_KERNEL = np.exp(-0.5 * (np.arange(-5, 6) * _GRID_UM / _SIGMA_UM) ** 2)
 
 
-def shared_with_neighbours(
-    probability: NDArray[np.float32], x_um: NDArray[np.float64], y_um: NDArray[np.float64]
-) -> NDArray[np.float32]:
-    """Tumour cells come in groups, so a nucleus leans towards the mean of those around it."""
-    if not len(probability):
-        return probability
-    rows, columns = (np.floor(um / _GRID_UM).astype(np.int32) for um in (y_um, x_um))
-    rows, columns = rows - rows.min(), columns - columns.min()
+class Neighbours:
+    """Sums over the nuclei around each one. The nucleus itself weighs 1, and others less with distance."""
 
-    def nearby_sum(values: NDArray[np.float32]) -> NDArray[np.float32]:
-        grid = np.zeros((rows.max() + 1, columns.max() + 1), np.float32)
-        np.add.at(grid.reshape(-1), rows * grid.shape[1] + columns, values)
-        cv2.GaussianBlur(grid, (11, 11), _SIGMA_UM / _GRID_UM, grid, borderType=cv2.BORDER_CONSTANT)
-        return grid[rows, columns]
+    def __init__(self, x_um: NDArray[np.float64], y_um: NDArray[np.float64]) -> None:
+        rows, columns = ((um / _GRID_UM).astype(np.intp) for um in (y_um, x_um))
+        if len(rows):
+            rows, columns = rows - rows.min(), columns - columns.min()
+        self._shape = rows.max(initial=0) + 1, columns.max(initial=0) + 1
+        self._squares = rows * self._shape[1] + columns
+        self._count = self.sum(np.ones(len(rows)))
 
-    mean = nearby_sum(probability) / nearby_sum(np.ones_like(probability))
-    return probability**_OWN_SHARE * mean ** (1 - _OWN_SHARE)
+    def sum(self, values: ArrayLike) -> NDArray[np.float32]:
+        grid = np.zeros(self._shape, np.float32)
+        np.add.at(grid.reshape(-1), self._squares, np.asarray(values, np.float32))
+        cv2.sepFilter2D(grid, -1, _KERNEL, _KERNEL, grid, borderType=cv2.BORDER_CONSTANT)
+        return grid.take(self._squares)
+
+    def mean(self, values: ArrayLike) -> NDArray[np.float32]:
+        return self.sum(values) / self._count

@@ -6,18 +6,18 @@ from torch.nn import functional
 
 from allred.methods.default.maps import CHANNELS
 
-WIDTHS = (32, 48, 64)
+_WIDTHS = (32, 48, 64)
 
 
 class NucleusNetwork(nn.Module):
     """N x rows x columns x 3 codes in, N x `CHANNELS` x rows/4 x columns/4 logits out."""
 
-    def __init__(self, widths: tuple[int, int, int] = WIDTHS, depth: int = 1) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        fine, middle, coarse = widths
+        fine, middle, coarse = _WIDTHS
 
         def level(width: int) -> nn.Sequential:
-            return nn.Sequential(*(_layer(width, width) for _ in range(depth)))
+            return nn.Sequential(_layer(width, width))
 
         # Nuclei are 12 px wide or more, so the stem can halve twice at once. That is most of the speed.
         stem = nn.Sequential(_layer(3, fine // 2, kernel=4, stride=2), _layer(fine // 2, fine, stride=2))

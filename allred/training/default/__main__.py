@@ -20,14 +20,14 @@ from allred.training.default.open_sets import open_examples
 def rebuild(
     data: Annotated[Path, typer.Argument(help="The folder that holds the open sets.")],
     out: Annotated[Path, typer.Option(help="The model folder to write.")],
-    steps: int = 12_000,
-    pairs: Annotated[int, typer.Option(help="Crops in a batch; each is stained twice.")] = 128,
+    steps: int = 25_000,
+    pairs: Annotated[int, typer.Option(help="Crops in a batch; each is stained twice.")] = 12,
     seed: int = 0,
 ) -> None:
     torch.manual_seed(seed)
     fields = [(planes_of(example, source), source) for example, source in open_examples(data)]
     stream = batches(Atlas(fields, device()), pairs, CROP_PX, device())
-    network = train(iter(track(stream, "Training", total=steps)), steps)
+    network = train(track(stream, "Training", total=steps), steps)
     ModelFolder.write(out, MethodName.DEFAULT, Parameters(), model_files(network, stream))
 
 

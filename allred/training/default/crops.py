@@ -14,7 +14,7 @@ from torch.nn import functional
 from allred.training.default.dice import Dice
 from allred.training.default.fields import Plane, Source
 
-# Crops of every source show a camera field's edge equally often, so that the edge tells nothing of the tissue.
+# Every source shows a camera field's edge equally often, so that the edge tells nothing of the tissue.
 _WINDOW_PX = 200
 _WINDOWED_SHARE = 0.35
 

@@ -1,7 +1,7 @@
 """Training the network from nothing, and fine-tuning it on a laboratory's own dots."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 import torch
@@ -20,8 +20,7 @@ from allred.training.default.quantizing import quantized
 from allred.training.examples import Example, Fitted
 from allred.training.export import network_files
 
-CROP_PX = 160
-_GUIDE_WIDTHS = (96, 128, 160)
+CROP_PX = 128
 _LABORATORY = Source(1, restained_share=0.1, has_nuclear_dab=True)
 _FINE_TUNING_STEPS = 250
 
@@ -37,7 +36,7 @@ def fit(examples: Sequence[Example], start: ModelFolder | None, seed: int) -> Fi
     guide = trained_module(start, NETWORK, NucleusNetwork()).to(device())
     network = copy.deepcopy(guide)  # left in eval mode: batches this small would spoil its normalisation
     atlas = Atlas([(planes_of(example, _LABORATORY), _LABORATORY) for example in examples], device())
-    stream = batches(atlas, 4, 128, device())
+    stream = batches(atlas, 4, CROP_PX, device())
     step = stepper(network, _FINE_TUNING_STEPS, 1e-3)
     for batch in islice(stream, _FINE_TUNING_STEPS):
         with torch.no_grad():
@@ -46,16 +45,12 @@ def fit(examples: Sequence[Example], start: ModelFolder | None, seed: int) -> Fi
     return Fitted(start.parameters(Parameters), model_files(network, stream))
 
 
-def train(stream: Iterator[Batch], steps: int) -> NucleusNetwork:
-    """A network too slow to ship learns alongside, and its answers smooth the gaps in the labels."""
-    guide, network = NucleusNetwork(_GUIDE_WIDTHS, depth=2), NucleusNetwork()
-    for module in guide, network:
-        module.to(device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
-    step_guide, step = stepper(guide, steps, 0.02), stepper(network, steps, 0.02)
+def train(stream: Iterable[Batch], steps: int) -> NucleusNetwork:
+    network = NucleusNetwork()
+    network.to(device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
+    step = stepper(network, steps, 0.02)
     for batch in islice(stream, steps):
-        guessed = logits_of(guide, batch)
-        step_guide(loss_of(guessed, batch))
-        step(loss_of(logits_of(network, batch), batch, guessed.detach()))
+        step(loss_of(logits_of(network, batch), batch))
     return network
 
 

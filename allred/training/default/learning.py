@@ -11,7 +11,6 @@ from torch.optim.lr_scheduler import LambdaLR
 from allred.methods.default import maps
 from allred.training.default.crops import Atlas
 from allred.training.default.dice import Dice
-
 from allred.training.default.muon import ConvolutionMuon
 from allred.training.default.restaining import restain
 from allred.training.default.scanning import scan
@@ -57,8 +56,8 @@ def batches(atlas: Atlas, pairs: int, side_px: int, device: torch.device) -> Ite
         )
 
 
-def loss_of(logits: Tensor, batch: Batch, guide: Tensor | None = None, trust: float = 0.5) -> Tensor:
-    """`guide` is another network's output. It fills in where nothing is labelled, and softens the labels."""
+def loss_of(logits: Tensor, batch: Batch, guide: Tensor | None = None) -> Tensor:
+    """`guide` is another network's output. It counts like the labels, and alone where there are none."""
     targets, weights = batch.targets, batch.weights
     if guide is not None:
         guessed = guide.sigmoid()
@@ -66,7 +65,7 @@ def loss_of(logits: Tensor, batch: Batch, guide: Tensor | None = None, trust: fl
         guide_weights[:, maps.NUCLEUS] = 0.1
         guide_weights[:, maps.CENTRE] = 1
         guide_weights[:, maps.TUMOR] = _TUMOR_WEIGHT * guessed[:, maps.CENTRE].mean(dim=1, keepdim=True)
-        labelled, guided = (1 - trust) * weights, trust * guide_weights
+        labelled, guided = weights / 2, guide_weights / 2
         weights = labelled + guided
         targets = (labelled * targets + guided * guessed) / weights.clamp(min=1e-9)
     errors = functional.binary_cross_entropy_with_logits(logits, targets, weights)

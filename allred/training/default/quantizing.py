@@ -11,6 +11,8 @@ import onnx
 from numpy.typing import NDArray
 from onnxruntime import quantization
 
+_WHOLE_BYTES = {"scale": np.array(1, np.float32), "zero_point": np.array(0, np.uint8)}
+
 
 class _Batches(quantization.CalibrationDataReader):
     def __init__(self, codes: Sequence[NDArray[np.uint8]]) -> None:
@@ -25,6 +27,7 @@ def quantized(exported: bytes, codes: Sequence[NDArray[np.uint8]]) -> bytes:
     """`codes` are batches of typical input, which set the range of each layer."""
     model = onnx.load_from_string(exported)
     *_, last = (node for node in model.graph.node if node.op_type == "Conv")
+    cast = next(node for node in model.graph.node if node.op_type == "Cast")
     logging.disable(logging.WARNING)  # the quantizer advises preprocessing that this graph does not need
     try:
         with TemporaryDirectory() as folder, redirect_stdout(None):
@@ -40,9 +43,21 @@ def quantized(exported: bytes, codes: Sequence[NDArray[np.uint8]]) -> bytes:
                 reduce_range=True,  # full-range weights overflow on processors without VNNI
                 nodes_to_exclude=[last.name],  # rounded heights would tie, and move the peaks
                 calibrate_method=quantization.CalibrationMethod.Percentile,
-                extra_options={"CalibPercentile": 99.995},
+                extra_options={
+                    "CalibPercentile": 99.995,
+                    "TensorQuantOverrides": {cast.output[0]: [_WHOLE_BYTES]},
+                },
             )
             model = onnx.load(path)
     finally:
         logging.disable(logging.NOTSET)
+    _take_codes_as_they_are(model.graph)
     return model.SerializeToString()
+
+
+def _take_codes_as_they_are(graph: onnx.GraphProto) -> None:
+    """The input is bytes already, so its round trip through floats is cut out."""
+    cast, quantize = (next(n for n in graph.node if n.op_type == kind) for kind in ("Cast", "QuantizeLinear"))
+    next(node for node in graph.node if quantize.output[0] in node.input).input[0] = cast.input[0]
+    graph.node.remove(cast)
+    graph.node.remove(quantize)

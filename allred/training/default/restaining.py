@@ -39,7 +39,7 @@ def restain(crops: Crops, artefacts: Tensor, dice: Dice) -> Stained:
     colours = _stain_colours(dice)
 
     scanned, own_dab = _scanned_stains(crops, colours, dice)
-    counterstain = _counterstain(crops, own_nucleus, nucleus_id, colours[0], dice)
+    counterstain, strength = _counterstain(crops, own_nucleus, nucleus_id, colours[0], dice)
     painted, amount, texture = _nuclear_dab(crops, nucleus_id, dice)
     painted = painted * (1 - keeps_own_dab)
     dab = painted * amount * texture + _diffuse_dab(crops, own_nucleus, dice)
@@ -61,7 +61,9 @@ def restain(crops: Crops, artefacts: Tensor, dice: Dice) -> Stained:
     is_unsure = keeps_own_dab * (crops[Plane.DEPTH] > -2) * (own_dab > 0.08) * (own_dab <= 0.3)
     shown = crops.visible * clear
     tumor = crops[Plane.TUMOR]
-    class_weight = torch.where(tumor > 0, crops.tumor_weight, crops.other_weight) * (tumor >= 0)
+    # A faint counterstain shows little of a cell's kind. There, doubt should keep a nucleus as tumour.
+    legibility = torch.lerp(torch.ones_like(strength), (12 * strength - 1).clamp(0.4, 3), crops.is_eosin)
+    class_weight = torch.where(tumor > 0, crops.tumor_weight, crops.other_weight * legibility) * (tumor >= 0)
     on_nuclei = class_weight * crops[Plane.CENTRE] * shown
     # A false positive costs far more than a missed nucleus, so junk weighs more.
     junk = torch.maximum(crops[Plane.JUNK] * (1 - is_restained) * (1 - painted), 1 - clear) * crops.visible
@@ -102,16 +104,22 @@ def _scanned_stains(crops: Crops, colours: tuple[Tensor, Tensor], dice: Dice) ->
     shifted = density
     amounts = []
     for stain, (own_colour, colour) in enumerate(zip(standard.tolist(), colours, strict=True)):
-        amounts.append(sum(density[:, c : c + 1] * unmixing[c][stain] for c in range(3)))
+        amounts.append(torch.stack([density[:, c : c + 1] * unmixing[c][stain] for c in range(3)]).sum(0))
         own = torch.cat([amounts[-1] * channel for channel in own_colour], dim=1)
         shifted = shifted - own + amounts[-1] * colour * dice.log_uniform(0.6, 1.3)
     return torch.lerp(density, shifted.clamp(min=0), dice.uniform(0, 1.4).clamp(max=1)), amounts[1]
 
 
-def _counterstain(crops: Crops, nucleus: Tensor, nucleus_id: Tensor, colour: Tensor, dice: Dice) -> Tensor:
-    """Three styles: faint nuclei on nearly bare glass, hollow nuclei in blue cytoplasm, and the tissue's own."""
+def _counterstain(
+    crops: Crops, nucleus: Tensor, nucleus_id: Tensor, colour: Tensor, dice: Dice
+) -> tuple[Tensor, Tensor]:
+    """Its density, and that of a typical nucleus.
+
+    There are three styles: faint nuclei on nearly bare glass, hollow nuclei in blue cytoplasm, and the
+    tissue's own.
+    """
     style = dice.uniform()
-    is_bare, is_flooded = (style < 0.35).float(), (style > 0.68).float()
+    is_bare, is_flooded = (style < 0.3).float(), (style > 0.62).float()
     floor = dice.uniform(0, 0.45) * dice.chance(0.6) * (1 - is_flooded)
     structure = (crops[Plane.STRUCTURE] - floor).clamp(min=0) / (1 - floor)
     structure = (structure ** (dice.log_uniform(0.8, 1.6) * (1 - 0.35 * is_flooded))).clamp(max=2.5)
@@ -128,21 +136,23 @@ def _counterstain(crops: Crops, nucleus: Tensor, nucleus_id: Tensor, colour: Ten
     cytoplasm = dice.uniform(0, 0.3) * dice.chance(0.5) * (1 - 0.6 * is_bare) + is_flooded * dice.uniform(
         0, 0.8
     )
-    stain = torch.lerp(outside, inside, nucleus) + crops[Plane.CYTOPLASM] * cytoplasm * (1 - 0.5 * nucleus)
-    stain = (
-        stain
-        * dice.log_uniform(0.09, 0.85) ** (1 - 0.3 * is_flooded)
-        * (1 - 0.3 * is_flooded - 0.35 * is_bare)
+    # Retouching leaves the fitted outline as a clue that no real slide has, so many crops go without.
+    is_retouched = dice.chance(0.3 + 0.5 * is_bare)
+    nucleus = torch.lerp(structure.clamp(max=1), nucleus, is_retouched)
+    stain = torch.lerp(structure, torch.lerp(outside, inside, nucleus), is_retouched)
+    stain = stain + crops[Plane.CYTOPLASM] * cytoplasm * (1 - 0.5 * nucleus)
+    strength = dice.log_uniform(0.09, 0.85) ** (1 - 0.3 * is_flooded) * (
+        1 - 0.3 * is_flooded - 0.35 * is_bare
     )
     # Tissue scatters light even where it takes no stain, so the faint parts are greyer than the nuclei.
     greyness = dice.uniform(0, 0.9) * dice.chance(0.6) * (1 - 0.5 * is_flooded)
     greyness = greyness * (1 - torch.lerp(structure.clamp(max=1), nucleus, dice.uniform()))
-    return stain * torch.lerp(colour, torch.full_like(colour, 0.5), greyness)
+    return stain * strength * torch.lerp(colour, torch.full_like(colour, 0.5), greyness), strength
 
 
 def _nuclear_dab(crops: Crops, nucleus_id: Tensor, dice: Dice) -> tuple[Tensor, Tensor, Tensor]:
     """Where DAB is painted, how much each nucleus takes, and its texture."""
-    positive_share = dice.uniform(-0.3, 1.15)
+    positive_share = dice.uniform(-0.5, 1.1)
     is_positive = (dice.for_each_nucleus(nucleus_id) < positive_share) & (nucleus_id > 0)
     spread = dice.uniform(0.2, 4.5) * (dice.for_each_nucleus(nucleus_id) - 0.5)
     amount = (dice.log_uniform(0.15, 2.2) * spread.exp()).clamp(0.03, 3.2)

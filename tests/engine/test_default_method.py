@@ -1,0 +1,93 @@
+"""The shipped network on real tissue. These bounds catch regressions; see docs/accuracy.md."""
+
+import numpy as np
+import pytest
+
+import allred
+from allred.demo import DrawnSlide, draw_slide
+from allred.evaluation.matching import match_points
+from allred.methods import runtime
+from allred.methods.default import method
+from allred.methods.default.network import NucleusNetwork
+from benchmarks import accuracy, restained, simulated
+
+
+def test_torch_and_its_integer_export_agree(data, monkeypatch):
+    image = data / "slides" / "OS-2-ndpi.ome.tif"
+    exported = allred.analyze(image)
+
+    def load_in_torch(folder, name, build):
+        return runtime.torch_network(runtime.trained_module(folder, name, NucleusNetwork()), "cpu")
+
+    monkeypatch.setattr(method, "load_network", load_in_torch)
+    defined = allred.analyze(image)
+    pairs, _ = match_points(*(np.c_[r.cells.x_px, r.cells.y_px] for r in (exported, defined)), 2 / 0.227)
+    assert len(pairs) > 0.97 * max(len(exported.cells), len(defined.cells))
+    assert exported.allred == defined.allred
+    assert exported.percent_positive == pytest.approx(defined.percent_positive, abs=0.5)
+
+
+@pytest.mark.parametrize(
+    ("name", "least_f1"), [("endonuke", 0.87), ("endonuke-40x", 0.83), ("two-readers", 0.80)]
+)
+def test_detection_by_the_referee(shared, name, least_f1):
+    figures = accuracy.referee(shared, name)
+    assert figures["f1"] >= least_f1
+    assert figures["declined"] == 0
+    if name == "endonuke":
+        assert figures["stroma_called_tumor"] <= 0.2
+
+
+def test_breast_tumour_is_kept_and_its_stain_read(shared):
+    figures = accuracy.referee(shared, "bcdata")
+    assert min(figures["kept_as_tumor_positive"], figures["kept_as_tumor_negative"]) >= 0.9
+    assert figures["f1"] >= 0.8
+    assert figures["stain_accuracy"] >= 0.96
+    assert figures["percent_error"] <= 6
+    assert figures["declined"] == 0
+
+
+def test_two_scanners_agree(data):
+    figures = accuracy.two_scanners(data)
+    assert figures["points_apart"] <= 2
+    assert figures["h_score_percent_apart"] <= 10
+
+
+@pytest.mark.parametrize("all_nuclei", [False, True])
+def test_the_negative_slide_scores_zero(data, all_nuclei):
+    figures = accuracy.lymph_node(data, all_nuclei=all_nuclei)
+    assert (figures["status"], figures["allred"]) == ("negative", 0)
+    assert figures["percent_called_positive"] <= 0.1
+    assert all_nuclei or figures["percent_called_tumor"] <= 10
+
+
+@pytest.mark.parametrize("grade", [1, 2, 3])
+def test_an_evenly_stained_slide_keeps_its_grade_and_its_contrast(grade):
+    slide = draw_slide(grade_shares=np.eye(3)[grade - 1])
+    result = allred.analyze(slide)
+    assert result.allred.intensity == grade
+    assert "contrast_corrected" not in {flag.code for flag in result.flags}
+
+
+def test_a_brown_cast_is_flagged_and_makes_no_positives():
+    slide = draw_slide(percent_positive=0, glass_um=30)
+    pixels = slide.pixels.astype(float)
+    pixels[60:-60, 60:-60] *= 10 ** (-0.2 * np.array(restained.DAB))
+    result = allred.analyze(DrawnSlide(pixels.astype(np.uint8), None, 0.5))
+    assert (result.status, result.allred.total) == ("negative", 0)
+    assert "background_stain" in {flag.code for flag in result.flags}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("source", [restained.breast, restained.prostate])
+def test_every_simulated_status_is_right(data, source):
+    cases = simulated.graded_series(source(data))
+    assert [case.result.status for case in cases] == [case.true_status for case in cases]
+    assert [case.result.allred.total for case in cases if case.percent == 0] == [0, 0]
+    assert min(len(case.result.cells) for case in cases) >= 2000
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["bcdata", "two-readers"])
+def test_dab_hardly_changes_the_tumour_call(data, name):
+    assert max(simulated.tumor_call_changes(data / name).values()) < 0.05
