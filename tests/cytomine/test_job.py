@@ -38,7 +38,6 @@ def test_real_tissue_gets_the_score_of_the_command_line(lab, data, tmp_path):
     local = json.loads((tmp_path / file.name / "result.json").read_text())
     dots = lab.graded_dots(image)
     assert lab.properties_of(image)["Allred score"] == str(local["allred"]["total"])
-    # The file's JPEG tiles are decoded at half size and the windows at full size, so rounding differs.
     allowed = 0.005 * sum(local["counts"].values())
     assert abs(len(dots) - sum(local["counts"].values())) <= allowed
     for grade, count in local["counts"].items():

@@ -112,7 +112,11 @@ def images(store, request, project):
 @route("GET", "imageinstance/#.json")
 def image(store, request, image):
     image = found(store.images, image)
-    sizes = ["resolution"] if store.profile.is_oldest else ["physicalSizeX", "physicalSizeY"]
+    x_um, stated = image.pixel_size_um, image.slide.pixel_size
+    y_um = stated.y_um if stated and stated.x_um == x_um else x_um
+    sizes = (
+        {"resolution": x_um} if store.profile.is_oldest else {"physicalSizeX": x_um, "physicalSizeY": y_um}
+    )
     extras = {} if store.profile.is_bare else {"baseImage": image.base_image, "reviewed": image.is_validated}
     return {
         "id": image.id,
@@ -124,7 +128,7 @@ def image(store, request, image):
         # A manager is told the name even in a blinded project.
         "instanceFilename": image.name,
         **extras,
-        **dict.fromkeys(sizes, image.pixel_size_um),
+        **sizes,
     }
 
 
