@@ -70,9 +70,8 @@ def analyze(
         survey = Survey.of(view, pixel_size, pool.map)
         blocks, skipped = _blocks_to_read(view, survey.tissue, regions)
         is_whole = not has_role(regions, Role.INCLUDE)
-        focus = focus_flags(
-            survey.samples if is_whole else sample(view, blocks, survey.colour.white_rgb, pool.map)
-        )
+        scored = survey.samples if is_whole else sample(view, blocks, survey.colour.white_rgb, pool.map)
+        focus = focus_flags(scored, method.pixel_size_um)
         tiles = list(blocks.tiles(settings.tile_px, method.margin_px))
         find = _tile_finder(view, blocks, method, survey, Semaphore(workers))
         by_tile = []

@@ -81,9 +81,9 @@ def print_series(name: str, cases: list[simulated.Case]) -> None:
             ", ".join(f"{t}>{f} {n}" for (t, f), n in sorted(table.items(), key=str)),
         )
     for case in cases:
-        found = case.result
+        found, codes = case.result, [flag.code for flag in case.result.flags]
         if found.status != case.true_status or not found.allred or found.allred.total != case.true_allred:
-            print(f"  {case.percent}% grade {case.grade} cast {case.cast_od}: {found.counts}")
+            print(f"  {case.percent}% grade {case.grade} cast {case.cast_od}: {found.counts}", *codes)
 
 
 def _rows(path: Path) -> list[dict[str, str]]:

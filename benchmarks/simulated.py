@@ -13,7 +13,8 @@ import allred
 from allred import scoring
 from allred.cells import count_grades
 from allred.evaluation.matching import match_points
-from benchmarks.restained import PIXEL_SIZE_UM, Tissue, read_field, without_dab
+from allred.stains import DAB
+from benchmarks.restained import PIXEL_SIZE_UM, Tissue, brown_turned_blue, read_field, without_dab
 
 PERCENTAGES = (0.5, 2, 5, 15, 50, 95)
 DAB_RANGES_OD = {1: (0.22, 0.30), 2: (0.45, 0.55), 3: (0.7, 1.2)}
@@ -65,9 +66,11 @@ def tumor_call_changes(folder: Path) -> dict[str, float]:
             continue
         rgb = read_field(folder / row["image"], float(row["mpp"]))
         scanned = analyze_pixels(rgb).cells
-        tissue = Tissue.of(without_dab(rgb), scanned.x_px, scanned.y_px, scanned.tumor)
-        blue = analyze_pixels(tissue.stained(np.zeros(len(scanned)))).cells
-        brown = analyze_pixels(tissue.stained(random.uniform(0.22, 1.2, len(scanned)))).cells
+        blue_rgb = brown_turned_blue(rgb)
+        nuclei = Tissue.of(without_dab(rgb), scanned.x_px, scanned.y_px, scanned.tumor)
+        dab = nuclei.painted(random.uniform(0.22, 1.2, len(scanned)))
+        brown_rgb = (blue_rgb * 10 ** -(dab[..., None] * DAB)).round().astype(np.uint8)
+        blue, brown = analyze_pixels(blue_rgb).cells, analyze_pixels(brown_rgb).cells
         for change, (before, after) in {"removing": (scanned, blue), "adding": (blue, brown)}.items():
             first, second = match_points(*(np.c_[c.x_px, c.y_px] for c in (before, after)), 3 / PIXEL_SIZE_UM)
             changed[change].extend(before.tumor[first] != after.tumor[second])

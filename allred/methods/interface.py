@@ -33,7 +33,7 @@ class Method(Protocol):
         ...
 
     def conclude(self, found: Columns, pixel_size: PixelSize, all_nuclei: bool) -> tuple[Cells, list[Flag]]:
-        """Turn the rows of all tiles, now in full-resolution pixels, into cells in the same order."""
+        """Turn the rows of all tiles, now in full-resolution pixels, into cells, keeping their order."""
         ...
 
 

@@ -38,8 +38,8 @@ def stain_flags(overview: Rgb, samples: Sequence[Rgb], colour: SlideColour) -> l
     return _tint_flags(colour.white_rgb)
 
 
-def focus_flags(samples: Sequence[Rgb]) -> list[Flag]:
-    measured = [sharpness for rgb in samples if (sharpness := _sharpness(rgb)) is not None]
+def focus_flags(samples: Sequence[Rgb], pixel_size_um: float) -> list[Flag]:
+    measured = [sharpness for rgb in samples if (sharpness := _sharpness(rgb, pixel_size_um)) is not None]
     if not measured:
         return []
     if np.median(measured) < _UNREADABLE_SHARPNESS:
@@ -76,10 +76,12 @@ def _has_eosin(stained: np.ndarray) -> bool:
     return bool(np.median(green_excess) > 0.1 and typical > 0.025 and high > 0.06)
 
 
-def _sharpness(rgb: Rgb) -> float | None:
+def _sharpness(rgb: Rgb, pixel_size_um: float) -> float | None:
     """Fine detail over detail of a nucleus's size; None where there is too little of either."""
     grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)
-    fine, middle, coarse = (cv2.GaussianBlur(grey, (0, 0), sigma_px) for sigma_px in (0.8, 1.6, 6))
+    fine, middle, coarse = (
+        cv2.GaussianBlur(grey, (0, 0), sigma_um / pixel_size_um) for sigma_um in (0.4, 0.8, 3)
+    )
     contrast = float(np.std(middle - coarse))
     return float(np.std(fine - middle)) / contrast if contrast > 2 else None
 

@@ -161,6 +161,12 @@ def test_blur_is_flagged_and_then_declined(drawn, whole):
     assert smeared.status == "indeterminate"
 
 
+@pytest.mark.parametrize("method", ["default", "fauzi2022", "sarikoc2013"])
+def test_focus_is_judged_alike_at_every_methods_pixel_size(data, method):
+    result = allred.analyze(data / "bcdata" / "24.jpg", settings=Settings(method=method, pixel_size_um=0.25))
+    assert not {"blur", "too_blurred"} & codes(result)
+
+
 def test_a_grey_image_is_declined(drawn):
     result = allred.analyze(slide_of(drawn.pixels[..., [1, 1, 1]]))
     assert result.status == "indeterminate"

@@ -88,6 +88,13 @@ def test_every_simulated_status_is_right(data, source):
 
 
 @pytest.mark.full
+def test_a_status_lost_to_dilution_is_flagged(data):
+    for case in simulated.graded_series(restained.breast(data), tumor_only=True):
+        if case.result.status != case.true_status:
+            assert "may_be_diluted" in {flag.code for flag in case.result.flags}
+
+
+@pytest.mark.full
 @pytest.mark.parametrize("name", ["bcdata", "two-readers"])
 def test_dab_hardly_changes_the_tumour_call(data, name):
     assert max(simulated.tumor_call_changes(data / name).values()) < 0.05

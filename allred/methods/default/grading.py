@@ -12,8 +12,9 @@ _CLEARLY_BROWN_OD = 0.15
 _HEAVY_BACKGROUND_OD = 0.12
 _MOST_BACKGROUND_OD = 0.2
 _SURELY_STAINED = (0.6, 0.9)
-_SURE_POSITIVE = 0.32
+_SURE_POSITIVE = 0.36
 _MIN_SURE_NEARBY = 0.9
+_MANY_SURE_NEARBY = 3.0
 
 
 def nuclear_dab(
@@ -26,9 +27,12 @@ def nuclear_dab(
     spilled_od = (around_od - _MOST_BACKGROUND_OD).clip(0) * np.interp(
         found["stained"], _SURELY_STAINED, (0, 1)
     )
-    measured_od = np.where(found["stained"] >= min_stained, (excess_od + spilled_od).clip(0), 0)
-    # A doubtful brown object is believed among sure positives, but not alone in unstained tissue.
-    is_believed = neighbours.sum(found["centre"] * found["stained"] >= _SURE_POSITIVE) >= _MIN_SURE_NEARBY
+    sure_nearby = neighbours.sum(found["centre"] * found["stained"] >= _SURE_POSITIVE)
+    # Saturated DAB can pass for ink and faint DAB for none. Among sure positives, the measurement decides.
+    is_stain = (found["stained"] >= min_stained) | (sure_nearby >= _MANY_SURE_NEARBY)
+    measured_od = (excess_od + spilled_od).clip(0) * is_stain
+    # A doubtful brown object is believed beside a sure positive, but not alone in unstained tissue.
+    is_believed = sure_nearby >= _MIN_SURE_NEARBY
     dab_od = measured_od * is_believed
     gain = contrast_gain(found["density"], dab_od >= _CLEARLY_BROWN_OD)
 

@@ -11,7 +11,8 @@ from allred.methods.default.detection import TileDetector
 from allred.methods.default.grading import nuclear_dab
 from allred.methods.default.neighbours import Neighbours
 from allred.methods.default.parameters import Parameters
-from allred.methods.default.tumor import tumor_calls
+from allred.methods.default.peaks import are_nuclei
+from allred.methods.default.tumor import dilution_flags, tumor_calls
 from allred.methods.interface import EVERY_NUCLEUS_COUNTED, Columns, Detector
 from allred.methods.model_folder import ModelFolder
 from allred.methods.runtime import load_network
@@ -36,17 +37,24 @@ class DefaultMethod:
         self._network = load_network(model, NETWORK, _untrained_network)
 
     def detector(self, colour: SlideColour, samples: Sequence[Rgb]) -> Detector:
-        return TileDetector(self._network, colour, self._parameters.min_centre)
+        return TileDetector(self._network, colour, min(self._parameters.min_centre))
 
     def conclude(self, found: Columns, pixel_size: PixelSize, all_nuclei: bool) -> tuple[Cells, list[Flag]]:
-        neighbours = Neighbours(found["x_px"] * pixel_size.x_um, found["y_px"] * pixel_size.y_um)
+        kept = are_nuclei(found, _neighbours(found, pixel_size), self._parameters.min_centre)
+        found = {name: column[kept] for name, column in found.items()}
+        neighbours = _neighbours(found, pixel_size)
         dab_od, stain_flags = nuclear_dab(found, neighbours, self._parameters.min_stained)
         grade = np.searchsorted(np.array(self._parameters.grade_limits_od, np.float32), dab_od, side="right")
         if all_nuclei:
             tumor, tumor_flags = np.ones(len(grade), bool), [EVERY_NUCLEUS_COUNTED]
         else:
             tumor, tumor_flags = tumor_calls(found, neighbours, self._parameters.min_tumor)
+            tumor_flags += dilution_flags(found["tumor"], tumor, grade > 0)
         return Cells.of(found["x_px"], found["y_px"], grade, tumor, dab_od), [*stain_flags, *tumor_flags]
+
+
+def _neighbours(found: Columns, pixel_size: PixelSize) -> Neighbours:
+    return Neighbours(found["x_px"] * pixel_size.x_um, found["y_px"] * pixel_size.y_um)
 
 
 def _untrained_network() -> "torch.nn.Module":

@@ -16,7 +16,7 @@ from allred.training.default.restaining import restain
 from allred.training.default.scanning import scan
 
 _TUMOR_WEIGHT = 3.0
-_CONSISTENCY = 2.0
+_CONSISTENCY = 5.0
 
 
 @dataclass(frozen=True)

@@ -119,7 +119,7 @@ def _counterstain(
     tissue's own.
     """
     style = dice.uniform()
-    is_bare, is_flooded = (style < 0.3).float(), (style > 0.62).float()
+    is_bare, is_flooded = (style < 0.4).float(), (style > 0.68).float()
     floor = dice.uniform(0, 0.45) * dice.chance(0.6) * (1 - is_flooded)
     structure = (crops[Plane.STRUCTURE] - floor).clamp(min=0) / (1 - floor)
     structure = (structure ** (dice.log_uniform(0.8, 1.6) * (1 - 0.35 * is_flooded))).clamp(max=2.5)
@@ -137,7 +137,7 @@ def _counterstain(
         0, 0.8
     )
     # Retouching leaves the fitted outline as a clue that no real slide has, so many crops go without.
-    is_retouched = dice.chance(0.3 + 0.5 * is_bare)
+    is_retouched = dice.chance(0.35 + 0.65 * is_bare)
     nucleus = torch.lerp(structure.clamp(max=1), nucleus, is_retouched)
     stain = torch.lerp(structure, torch.lerp(outside, inside, nucleus), is_retouched)
     stain = stain + crops[Plane.CYTOPLASM] * cytoplasm * (1 - 0.5 * nucleus)
@@ -152,7 +152,7 @@ def _counterstain(
 
 def _nuclear_dab(crops: Crops, nucleus_id: Tensor, dice: Dice) -> tuple[Tensor, Tensor, Tensor]:
     """Where DAB is painted, how much each nucleus takes, and its texture."""
-    positive_share = dice.uniform(-0.5, 1.1)
+    positive_share = dice.uniform(-0.3, 1.1)
     is_positive = (dice.for_each_nucleus(nucleus_id) < positive_share) & (nucleus_id > 0)
     spread = dice.uniform(0.2, 4.5) * (dice.for_each_nucleus(nucleus_id) - 0.5)
     amount = (dice.log_uniform(0.15, 2.2) * spread.exp()).clamp(0.03, 3.2)
