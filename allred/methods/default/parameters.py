@@ -6,7 +6,7 @@ from msgspec import Struct
 class Parameters(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     grade_limits_od: tuple[float, float, float] = (0.16, 0.4, 0.6)
     """The least DAB, above its surroundings, of a weak, a moderate and a strong nucleus."""
-    min_centre: tuple[float, float] = (0.1, 0.24)
+    min_centre: tuple[float, float] = (0.08, 0.26)
     """The height of a peak that counts as a nucleus, under a faint and under a strong counterstain."""
     min_stained: float = 0.3
     """Below this probability that the brown is nuclear stain, a nucleus is negative."""

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import onnx
 from numpy.typing import NDArray
+from onnx.helper import make_node
 from onnxruntime import quantization
 
 _WHOLE_BYTES = {"scale": np.array(1, np.float32), "zero_point": np.array(0, np.uint8)}
@@ -52,6 +53,7 @@ def quantized(exported: bytes, codes: Sequence[NDArray[np.uint8]]) -> bytes:
     finally:
         logging.disable(logging.NOTSET)
     _take_codes_as_they_are(model.graph)
+    _upsample_by_copying(model.graph)
     return model.SerializeToString()
 
 
@@ -61,3 +63,27 @@ def _take_codes_as_they_are(graph: onnx.GraphProto) -> None:
     next(node for node in graph.node if quantize.output[0] in node.input).input[0] = cast.input[0]
     graph.node.remove(cast)
     graph.node.remove(quantize)
+
+
+def _upsample_by_copying(graph: onnx.GraphProto) -> None:
+    """The runtime resizes bytes one at a time. Doubling each pixel and then each row copies whole blocks."""
+    for name, values in ("as_rows", [0, 0, -1]), ("doubling", [1, 2, 2, 1]):
+        graph.initializer.append(onnx.numpy_helper.from_array(np.array(values, np.int64), name))
+    for resize in [node for node in graph.node if node.op_type == "Resize"]:
+        pixels, pairs, rows, row_pairs, shape, doubled, large = (f"{resize.name}/{step}" for step in range(7))
+        steps = [
+            make_node("Transpose", resize.input[:1], [pixels], perm=[0, 2, 3, 1]),
+            make_node("Concat", [pixels, pixels], [pairs], axis=3),
+            make_node("Reshape", [pairs, "as_rows"], [rows]),
+            make_node("Concat", [rows, rows], [row_pairs], axis=2),
+            make_node("Shape", [pixels], [shape]),
+            make_node("Mul", [shape, "doubling"], [doubled]),
+            make_node("Reshape", [row_pairs, doubled], [large]),
+            make_node("Transpose", [large], resize.output, perm=[0, 3, 1, 2]),
+        ]
+        position = list(graph.node).index(resize)
+        graph.node.remove(resize)
+        for step in reversed(steps):
+            graph.node.insert(position, step)
+    for constant in [node for node in graph.node if node.op_type == "Constant"]:  # the scales of the resizes
+        graph.node.remove(constant)
