@@ -11,7 +11,6 @@ from allred.methods.default import method
 from allred.methods.default.network import NucleusNetwork
 from benchmarks import accuracy, restained, simulated
 
-
 MISSED = pytest.mark.xfail(strict=True, raises=AssertionError, reason="the shipped weights miss this target")
 
 
