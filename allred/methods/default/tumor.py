@@ -1,4 +1,4 @@
-"""Which nuclei count as tumour. The brown stain has no part in that call."""
+"""Which nuclei count as tumour. No rule uses the measured DAB, though the network sees the stain."""
 
 import numpy as np
 from numpy.typing import NDArray
