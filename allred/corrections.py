@@ -13,6 +13,7 @@ from allred.cells import NO_REGION, Cells
 from allred.display import percent_text
 from allred.errors import AllredError
 from allred.evaluation.matching import Rows, match_points
+from allred.quality import DILUTED
 from allred.regions import Membership, Role
 from allred.result import Correction, Flag, Reading, RegionReading, Result, Run, Summary
 from allred.scoring import Control, Grade
@@ -24,6 +25,12 @@ _SAME_DOT_UM = 1.0
 _SAME_NUCLEUS_UM = 3.0
 _USUAL_PIXEL_UM = (0.5, 0.5)
 MAX_NAMED_REGIONS = 10_000
+_DILUTION_CORRECTED = Flag(
+    "may_be_diluted",
+    "The automatic score was declined because stroma or lymphocytes diluted it. "
+    "This score is right only if the corrections took them out of the count.",
+    from_image=True,
+)
 
 
 class _Merged(NamedTuple):
@@ -163,6 +170,8 @@ def _reassess(cells: Cells, earlier: Summary, flags: Sequence[Flag]) -> Result:
         )
         flags = [*flags, Flag("dots_outside", message)]
     seen_in_image = [flag for flag in earlier.flags if flag.from_image]
+    if cells[members.scored].tumor_counts() != earlier.counts:
+        seen_in_image = [_DILUTION_CORRECTED if flag.code == DILUTED else flag for flag in seen_in_image]
     return assessment.assess(cells[~is_outside], regions, earlier.run, [*seen_in_image, *flags])
 
 

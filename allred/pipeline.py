@@ -83,7 +83,7 @@ def analyze(
     finally:
         pool.shutdown(cancel_futures=True)
 
-    cells, method_flags = method.conclude(_merged(by_tile, regions), pixel_size, settings.all_nuclei)
+    cells, method_flags = method.conclude(_merged(by_tile, regions), pixel_size, settings)
     if is_whole:
         regions = with_unique_names([*regions, *_pieces(survey.tissue, cells)])
     run = Run(
@@ -179,6 +179,7 @@ def _merged(by_tile: Sequence[Columns], regions: Sequence[Region]) -> Columns:
     """The rows inside the regions, in reading order whatever the tiles were."""
     found = {name: np.concatenate([tile[name] for tile in by_tile]) for name in by_tile[0]}
     members = Membership(regions, found["x_px"], found["y_px"])
+    found["is_scored"] = members.scored
     order = np.lexsort((found["x_px"], found["y_px"]))
     rows = order[(members.scored | members.in_control)[order]]
     return {name: column[rows] for name, column in found.items()}

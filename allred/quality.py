@@ -13,6 +13,9 @@ from allred.settings import Marker
 # Misgraded nuclei move a whole-slide percentage further than sampling does, so each cut-off has a band.
 _REVIEW_BANDS_PERCENT = {1: (0.5, 1.5), 10: (8.0, 12.0)}
 
+DILUTED = "diluted"
+"""The one refusal from the image that a person can lift, by correcting the dots."""
+
 
 def refusals(counts: Counts, control: Control) -> Iterator[Flag]:
     if counts.total < scoring.MIN_NUCLEI:

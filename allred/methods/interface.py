@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from allred.cells import Cells
 from allred.methods.model_folder import ModelFolder
 from allred.result import Flag
+from allred.settings import Settings
 from allred.slides.slide import PixelSize, Rgb
 from allred.stains import SlideColour
 
@@ -32,8 +33,11 @@ class Method(Protocol):
         """Fix everything that is estimated once for a slide. The samples are squares of its tissue."""
         ...
 
-    def conclude(self, found: Columns, pixel_size: PixelSize, all_nuclei: bool) -> tuple[Cells, list[Flag]]:
-        """Turn the rows of all tiles, now in full-resolution pixels, into cells, keeping their order."""
+    def conclude(self, found: Columns, pixel_size: PixelSize, settings: Settings) -> tuple[Cells, list[Flag]]:
+        """Turn the rows of all tiles, now in full-resolution pixels, into cells, keeping their order.
+
+        The rows have gained the column `is_scored`, which is false in a control region.
+        """
         ...
 
 

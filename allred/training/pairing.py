@@ -10,6 +10,7 @@ from allred.cells import Cells
 from allred.errors import AllredError
 from allred.evaluation.matching import match_points
 from allred.pipeline import analyze
+from allred.quality import DILUTED
 from allred.scoring import Grade
 from allred.settings import Settings
 from allred.slides.pixel_size import checked_pixel_size
@@ -47,7 +48,9 @@ class Pairing:
             )
         except AllredError as error:
             raise AllredError(f"{labelled.name}: {error}") from error
-        refusal = next((flag.message for flag in result.flags if flag.declines and flag.from_image), None)
+        refusals = [flag for flag in result.flags if flag.declines and flag.from_image]
+        # A person's dots are the cure for dilution, so such an image is worth learning from.
+        refusal = next((flag.message for flag in refusals if flag.code != DILUTED), None)
         return cls(labelled, cells, *rows, refusal)
 
     @property

@@ -90,10 +90,11 @@ def test_every_simulated_status_is_right(data, source):
 
 
 @pytest.mark.full
-def test_a_status_lost_to_dilution_is_flagged(data):
+def test_dilution_never_gives_a_wrong_status(data):
     for case in simulated.graded_series(restained.breast(data), tumor_only=True):
         if case.result.status != case.true_status:
-            assert "may_be_diluted" in {flag.code for flag in case.result.flags}
+            assert (case.result.status, case.result.flags[0].code) == ("indeterminate", "diluted")
+            assert case.percent in (2, 15)
 
 
 @pytest.mark.full

@@ -88,6 +88,20 @@ def test_a_refusal_seen_in_the_image_stays(allred, scored, tmp_path):
     assert (result.status, result.allred, codes(result)) == ("indeterminate", None, {"wrong_stain"})
 
 
+def test_a_refusal_for_dilution_stays_until_the_dots_are_corrected(allred, scored, tmp_path):
+    folder = scored([Flag("diluted", "Stroma decides.", declines=True, from_image=True)])
+    allred("rescore", folder / "cells.csv", "--out", "same")
+    assert read_summary(tmp_path / "same/result.json").status == "indeterminate"
+
+    header, *rows = (folder / "cells.csv").read_text().splitlines()
+    rows[300:600] = [row.replace(",1,N,", ",0,N,") for row in rows[300:600]]
+    (folder / "cells.csv").write_text("\n".join([header, *rows]))
+    allred("rescore", folder / "cells.csv", "--out", "new")
+    result = read_summary(tmp_path / "new/result.json")
+    assert (result.status, result.counts) == ("low_positive", Counts(295, 5, 0, 0))
+    assert "may_be_diluted" in codes(result)
+
+
 def test_changes_are_unknown_without_the_automatic_cells(allred, scored, tmp_path):
     folder = scored()
     (folder / "cells.geojson").unlink()

@@ -6,12 +6,12 @@ from numpy.typing import NDArray
 from allred.methods.default.neighbours import Neighbours
 from allred.methods.interface import Columns
 from allred.result import Flag
-from allred.scoring import MIN_NUCLEI
 
 _OWN_SHARE = 0.3
 _CLEAR_CENTRE = 0.4
 _MIN_GROUP = 2.0
 _SURE_TUMOR = 0.7
+_SURE_CENTRE = 0.2
 # A patch is out of focus when it is soft in itself, and also much softer than the rest of the slide.
 _SOFT_SHARPNESS = 0.21
 _SOFT_SHARE_OF_USUAL = 0.6
@@ -37,18 +37,5 @@ def tumor_calls(
     return is_tumor & ~is_soft, flags
 
 
-def dilution_flags(
-    own: NDArray[np.float32], is_tumor: NDArray[np.bool_], is_positive: NDArray[np.bool_]
-) -> list[Flag]:
-    """Stroma and lymphocytes that stay in the count can carry a result under a cut-off."""
-    is_sure = is_tumor & (own >= _SURE_TUMOR)
-    if is_sure.sum() < MIN_NUCLEI:
-        return []
-    counted, sure = (100 * is_positive[rows].mean() for rows in (is_tumor, is_sure))
-    if not (counted < 1 <= sure or counted <= 10 < sure):
-        return []
-    message = (
-        "Counting only the surest tumour nuclei would lift the result over a cut-off. "
-        "Stroma or lymphocytes may be diluting it: check the dots, or outline the tumour more closely."
-    )
-    return [Flag("may_be_diluted", message, from_image=True)]
+def are_surely_tumor(found: Columns) -> NDArray[np.bool_]:
+    return (found["tumor"] >= _SURE_TUMOR) & (found["centre"] >= _SURE_CENTRE)

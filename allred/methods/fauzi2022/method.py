@@ -22,6 +22,7 @@ from allred.methods.model_folder import ModelFolder
 from allred.methods.runtime import load_network
 from allred.result import Flag
 from allred.scoring import Grade
+from allred.settings import Settings
 from allred.slides.slide import PixelSize, Rgb
 from allred.stains import SlideColour
 
@@ -55,7 +56,7 @@ class Fauzi2022:
         """The paper estimates nothing from the slide: it works on the scanner's colours."""
         return self._detect
 
-    def conclude(self, found: Columns, pixel_size: PixelSize, all_nuclei: bool) -> tuple[Cells, list[Flag]]:
+    def conclude(self, found: Columns, pixel_size: PixelSize, settings: Settings) -> tuple[Cells, list[Flag]]:
         return Cells.of(found["x_px"], found["y_px"], found["grade"]), [EVERY_NUCLEUS_COUNTED, _COLOUR_RULE]
 
     def _detect(self, window: Rgb) -> Columns:

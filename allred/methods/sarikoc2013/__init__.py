@@ -14,6 +14,7 @@ from allred.methods.sarikoc2013.segmentation import PIXEL_SIZE_UM, Parameters, o
 from allred.methods.sarikoc2013.tree import FunctionalTree
 from allred.result import Flag
 from allred.scoring import Grade
+from allred.settings import Settings
 from allred.slides.slide import PixelSize, Rgb
 from allred.stains import SlideColour
 
@@ -49,7 +50,7 @@ class Sarikoc2013:
 
         return detect
 
-    def conclude(self, found: Columns, pixel_size: PixelSize, all_nuclei: bool) -> tuple[Cells, list[Flag]]:
+    def conclude(self, found: Columns, pixel_size: PixelSize, settings: Settings) -> tuple[Cells, list[Flag]]:
         return Cells.of(found["x_px"], found["y_px"], found["grade"]), [EVERY_NUCLEUS_COUNTED, _ONE_THRESHOLD]
 
 
