@@ -12,6 +12,8 @@ from allred.settings import Marker
 
 # Misgraded nuclei move a whole-slide percentage further than sampling does, so each cut-off has a band.
 _REVIEW_BANDS_PERCENT = {1: (0.5, 1.5), 10: (8.0, 12.0)}
+# The second finds a low-expressing control; the first, a strong one beside a low-positive specimen.
+_CLEARLY_POSITIVE_PERCENT = (10, 5)
 
 DILUTED = "diluted"
 """The one refusal from the image that a person can lift, by correcting the dots."""
@@ -66,18 +68,23 @@ def cautions(counts: Counts, all_nuclei: Counts, control: Control, run: Run) -> 
 
 def pieces_flags(pieces: Sequence[RegionReading], pooled: Counts, all_nuclei: Counts) -> Iterator[Flag]:
     """A stained piece beside unstained tissue may be the laboratory's on-slide control."""
-    stained = [piece for piece in pieces if _is_clearly_positive(piece)]
-    if not stained:
-        return
+    for least_percent in _CLEARLY_POSITIVE_PERCENT:
+        stained = [piece for piece in pieces if _is_surely_over(least_percent, piece)]
+        if stained and (flag := _possible_control(stained, pooled, all_nuclei)):
+            yield flag
+            return
+
+
+def _possible_control(stained: Sequence[RegionReading], pooled: Counts, all_nuclei: Counts) -> Flag | None:
     whole, rest = pooled, _without(pooled, [piece.counts for piece in stained])
     if rest.total < scoring.MIN_NUCLEI:
         # A specimen in which no tumour was found must not be given its control's score.
         whole, rest = all_nuclei, _without(all_nuclei, [piece.counts_all_nuclei for piece in stained])
     if rest.total < scoring.MIN_NUCLEI or rest.is_over_10_percent:
-        return
+        return None
     # A control may outnumber a small biopsy, so "the bulk" is read generously.
     is_bulk = 4 * rest.total >= whole.total
-    yield Flag(
+    return Flag(
         "possible_control",
         f"A separate piece of tissue ({names_text([piece.name for piece in stained])}) is clearly positive, "
         f"while the rest is {percent_text(rest.percent_positive)}% positive. It may be an on-slide control. "
@@ -91,9 +98,9 @@ def _without(whole: Counts, parts: Sequence[Counts]) -> Counts:
     return Counts(*(list(whole.by_grade.values()) - in_parts).tolist())
 
 
-def _is_clearly_positive(piece: RegionReading) -> bool:
+def _is_surely_over(percent: float, piece: RegionReading) -> bool:
     return any(
-        counts.total >= scoring.MIN_NUCLEI and counts.is_over_10_percent
+        counts.positive >= scoring.MIN_CONTROL_POSITIVES and scoring.percent_interval(counts)[0] > percent
         for counts in (piece.counts, piece.counts_all_nuclei)
     )
 

@@ -10,6 +10,12 @@ HAEMATOXYLIN = (0.651, 0.701, 0.290)
 DAB = (0.269, 0.568, 0.778)
 
 
+def off_plane_share(density: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The part of each colour that no mixture of the two explains: positive if pink, negative if green."""
+    normal = np.cross(DAB, HAEMATOXYLIN).astype(np.float32)
+    return density @ normal / np.linalg.norm(normal) / np.linalg.norm(density, axis=1).clip(1e-6)
+
+
 @dataclass(frozen=True)
 class SlideColour:
     """Estimated once for a slide, so that no tile is measured differently from its neighbour."""

@@ -111,6 +111,10 @@ def main() -> None:
         print("lymph node, all nuclei", lymph_node(data, all_nuclei=True))
         for name in "bcdata", "two-readers", "endonuke":
             print(f"tumour call changed in {name}", simulated.tumor_call_changes(data / name), flush=True)
+        for source in restained.breast, restained.prostate:
+            for name, result in simulated.under_artefacts(source(data)).items():
+                percent, total = result.counts.percent_positive, result.allred and result.allred.total
+                print(f"unstained {source.__name__}, {name}: {result.status}, {percent:.2f}%, Allred {total}")
         print_series("breast", simulated.graded_series(restained.breast(data)))
         print_series("prostate", simulated.graded_series(restained.prostate(data)))
         print_series("breast, tumour only", simulated.graded_series(restained.breast(data), tumor_only=True))

@@ -35,13 +35,13 @@ class Tissue:
     def painted(self, dab_od):
         return np.append(dab_od, 0)[self.nucleus] * self.inside
 
-    def stained(self, dab_od, cast_od=0.0):
+    def stained(self, dab_od, cast_od=0.0, artefact_od=0.0):
         """`dab_od` has a value for each nucleus. The cast covers everything, nuclei too."""
-        dab = self.painted(dab_od) + cast_od * self._on_tissue()
-        density = self.haematoxylin[..., None] * HAEMATOXYLIN + dab[..., None] * DAB
+        dab = self.painted(dab_od) + cast_od * self.on_tissue()
+        density = self.haematoxylin[..., None] * HAEMATOXYLIN + dab[..., None] * DAB + artefact_od
         return (WHITE * 10**-density).round().clip(0, 255).astype(np.uint8)
 
-    def _on_tissue(self):
+    def on_tissue(self):
         return np.clip(cv2.GaussianBlur(self.haematoxylin, (0, 0), 6) / 0.01, 0, 1)
 
 

@@ -14,6 +14,7 @@ from allred import scoring
 from allred.cells import count_grades
 from allred.evaluation.matching import match_points
 from allred.stains import DAB
+from benchmarks.artefacts import artefacts
 from benchmarks.restained import PIXEL_SIZE_UM, Tissue, brown_turned_blue, read_field, without_dab
 
 PERCENTAGES = (0.5, 2, 5, 15, 50, 95)
@@ -56,6 +57,13 @@ def graded_series(tissue: Tissue, tumor_only: bool = False) -> list[Case]:
             Case(percent, grade, cast_od, true_allred, scoring.status(truth, result.run.marker), result)
         )
     return cases
+
+
+def under_artefacts(tissue: Tissue) -> dict[str, allred.Result]:
+    unstained = np.zeros(len(tissue.tumor))
+    return {
+        name: analyze_pixels(tissue.stained(unstained, 0, density)) for name, density in artefacts(tissue)
+    }
 
 
 def tumor_call_changes(folder: Path) -> dict[str, float]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from allred.result import Flag
 from allred.slides.slide import UNSCANNED, Rgb
-from allred.stains import DAB, HAEMATOXYLIN, SlideColour
+from allred.stains import SlideColour, off_plane_share
 
 _MIN_STAINED_PIXELS = 200
 _LEAST_BLUE_OVER_RED = 0.85
@@ -70,9 +70,7 @@ def _has_eosin(stained: np.ndarray) -> bool:
     """Eosin absorbs green most, and more of it than any mixture of haematoxylin and DAB can."""
     red, green, blue = stained.T
     green_excess = (green - np.maximum(red, blue)) / green.clip(0.01)
-    off_plane = np.cross(DAB, HAEMATOXYLIN)
-    unexplained = stained @ off_plane / np.linalg.norm(off_plane) / np.linalg.norm(stained, axis=1)
-    typical, high = np.percentile(unexplained, [50, 90])
+    typical, high = np.percentile(off_plane_share(stained), [50, 90])
     return bool(np.median(green_excess) > 0.1 and typical > 0.025 and high > 0.06)
 
 

@@ -1,7 +1,9 @@
 """The shipped network on real tissue. These bounds catch regressions; see docs/accuracy.md."""
 
+import cv2
 import numpy as np
 import pytest
+import shapely
 
 import allred
 from allred.demo import DrawnSlide, draw_slide
@@ -10,6 +12,7 @@ from allred.methods import runtime
 from allred.methods.default import method
 from allred.methods.default.network import NucleusNetwork
 from benchmarks import accuracy, restained, simulated
+from benchmarks.artefacts import artefacts
 
 MISSED = pytest.mark.xfail(strict=True, raises=AssertionError, reason="the shipped weights miss this target")
 
@@ -78,6 +81,64 @@ def test_a_brown_cast_is_flagged_and_makes_no_positives():
     result = allred.analyze(DrawnSlide(pixels.astype(np.uint8), None, 0.5))
     assert (result.status, result.allred.total) == ("negative", 0)
     assert "background_stain" in {flag.code for flag in result.flags}
+
+
+@pytest.fixture(scope="module")
+def field(data):
+    """A corner of the re-stained prostate, and the DAB of a given share of its nuclei at a given density."""
+    whole = restained.prostate(data)
+    corner = np.s_[:700, :1000]
+    tissue = restained.Tissue(
+        whole.haematoxylin[corner], whole.nucleus[corner], whole.inside[corner], whole.tumor
+    )
+    lots = np.random.default_rng(0).random(len(whole.tumor))
+    return tissue, lambda share, dab_od: dab_od * (lots < share)
+
+
+def refusal_of(result):
+    return next((flag.code for flag in result.flags if flag.declines), None)
+
+
+@pytest.mark.parametrize(
+    "name", ["green ink", "red ink", "orange ink", "brown cytoplasm", "a flat cast of 0.5"]
+)
+def test_an_artefact_makes_no_positives(field, name):
+    tissue, paint = field
+    result = simulated.analyze_pixels(tissue.stained(paint(0, 0), 0, dict(artefacts(tissue))[name]))
+    assert (result.status, result.allred.total) == ("negative", 0)
+
+
+def test_widespread_stain_under_the_weak_limit_is_not_called_negative(field):
+    tissue, paint = field
+    assert refusal_of(simulated.analyze_pixels(tissue.stained(paint(0.8, 0.12)))) == "faint_stain"
+
+
+def test_the_darkest_nuclei_of_a_cast_are_not_called_positive(field):
+    tissue, paint = field
+    assert refusal_of(simulated.analyze_pixels(tissue.stained(paint(1, 0.15), 0.15))) == "nonspecific_stain"
+
+
+def test_black_nuclei_elsewhere_do_not_cost_weak_ones_their_status(field):
+    tissue, paint = field
+    pixels = tissue.stained(paint(0.04, 0.24))
+    pixels[:, 700:] = tissue.stained(paint(0.8, 2.5))[:, 700:]
+    result = allred.analyze(DrawnSlide(pixels, None, 0.5), [allred.Region(shapely.box(0, 0, 600, 700))])
+    assert "contrast_corrected" in {flag.code for flag in result.flags}
+    assert result.status == "low_positive"
+
+
+def test_a_stained_patch_out_of_focus_declines_the_score(field):
+    tissue, paint = field
+    pixels = tissue.stained(paint(0, 0))
+    pixels[:, :330] = cv2.GaussianBlur(tissue.stained(paint(0.8, 0.6)), (0, 0), 2.5)[:, :330]
+    assert refusal_of(simulated.analyze_pixels(pixels)) == "blurred_patches"
+
+
+def test_a_small_outline_on_a_pale_scan_is_graded_like_the_whole(data):
+    image, outline = data / "slides" / "OS-2-vsi.ome.tif", shapely.box(960, 480, 1440, 960)
+    whole, part = allred.analyze(image).cells, allred.analyze(image, [allred.Region(outline)]).cells
+    inside = whole[shapely.contains_xy(outline, whole.x_px, whole.y_px)]
+    assert np.sum(part.grade == 3) == np.sum(inside.grade == 3) > 10
 
 
 @pytest.mark.full

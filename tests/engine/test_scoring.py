@@ -169,6 +169,13 @@ def test_rounding_examples():
     assert [percent_text(p) for p in (0.96, 10.04, 47.26, 100 / 3)] == ["0.96", "10.04", "47.3", "33.3"]
 
 
+@pytest.mark.parametrize("control", [(20, 0, 0, 40), (730, 70, 0, 0)])
+def test_a_small_or_a_low_expressing_control_gives_no_score_to_a_negative_specimen(control):
+    pieces = [Region(region.geometry, region.name, Role.PIECE) for region in (TUMOUR, CONTROL)]
+    result = score(1200, 0, 0, 0, more=[cells_at(25, control)], regions=pieces)
+    assert (result.status, result.flags[0].code) == ("indeterminate", "possible_control")
+
+
 def test_a_specimen_with_no_tumour_found_does_not_get_the_score_of_a_separate_piece():
     pieces = [Region(region.geometry, region.name, Role.PIECE) for region in (TUMOUR, CONTROL)]
     more = [cells_at(5, (3000, 0, 0, 0), tumor=False), cells_at(25, (100, 0, 0, 300))]

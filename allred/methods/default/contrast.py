@@ -16,11 +16,14 @@ _BLACK_OD = (0.4, 0.5, 0.7, 1.2, 1.8)
 _GAIN = (2.4, 2.0, 1.0, 1.0, 0.6)
 
 
-def contrast_gain(density: NDArray[np.float32], is_positive: NDArray[np.bool_]) -> float:
-    """The factor for measured DAB, from each nucleus's RGB density. It is 1 unless some are saturated."""
+def contrast_gain(density: NDArray[np.float32], is_positive: NDArray[np.bool_]) -> float | None:
+    """The factor for measured DAB, from each nucleus's RGB density. It is 1 unless some are saturated.
+
+    None means too few nuclei to tell.
+    """
     positive, negative = density[is_positive], density[~is_positive]
     if len(positive) < max(_MIN_POSITIVES, 0.02 * len(density)) or len(negative) < _MIN_NEGATIVES:
-        return 1.0
+        return None
     darkness = positive.mean(axis=1)
     red, green, blue = np.median(positive[darkness >= np.percentile(darkness, 80)], axis=0)
     black_od = (red + green + blue) / 3

@@ -85,7 +85,8 @@ def _vertex(before: Map, peak: Map, after: Map) -> Map:
 
 def _around(dab: Map, nucleus_quarters: Map) -> Map:
     """Mean DAB near each 2 um cell, leaving out nuclei, since a positive neighbour is no background."""
-    weight = _sigmoid(-2 * nucleus_quarters.max(axis=0) - 2) + 1e-4
+    is_image = dab != 0  # past its edge a tile is filled with the white point
+    weight = _sigmoid(-2 * nucleus_quarters.max(axis=0) - 2) * is_image + 1e-4
     total, share = (cv2.GaussianBlur(m, (13, 13), _SURROUNDINGS_SIGMA_UM / 2) for m in (dab * weight, weight))
     return np.asarray(total / share, np.float32)
 

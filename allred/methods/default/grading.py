@@ -1,5 +1,9 @@
 """From the stain measured in and around each nucleus to its DAB, and what a reader should know about that."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,56 +11,107 @@ from allred.methods.default.contrast import contrast_gain
 from allred.methods.default.neighbours import Neighbours
 from allred.methods.interface import Columns
 from allred.result import Flag
+from allred.stains import off_plane_share
 
 _CLEARLY_BROWN_OD = 0.15
+_CLEAN_BACKGROUND_OD = 0.05
 _HEAVY_BACKGROUND_OD = 0.12
 _MOST_BACKGROUND_OD = 0.2
+_SATURATED_OD = 0.9
 _SURELY_STAINED = (0.6, 0.9)
 _SURE_POSITIVE = 0.36
+_CLEAR_CENTRE = 0.3
 _MIN_SURE_NEARBY = 0.9
 _MANY_SURE_NEARBY = 3.0
+# Stained nuclei from six scanners lie inside these bounds. Green ink is below the first, red ink above it,
+# and orange ink below the second.
+_OFF_PLANE_SHARE = (-0.26, 0.18)
+_LEAST_RED_OVER_STRONGEST = 0.24
+_INKED_SHARE = 0.3
+# A lowered contrast may raise the weak limit only this much, or it would lose weak staining.
+_MOST_LIMIT_RISE = 1.25
 
 
-def nuclear_dab(
-    found: Columns, neighbours: Neighbours, min_stained: float
-) -> tuple[NDArray[np.float32], list[Flag]]:
+@dataclass(frozen=True, eq=False)
+class NuclearDab:
     """DAB above the surroundings; none where the brown is taken for ink, pigment or cytoplasm."""
-    around_od = found["around_od"].clip(0)
-    excess_od = found["inside_od"] - around_od
-    # Between crowded black nuclei there is no clear background, only their own spilled stain.
-    spilled_od = (around_od - _MOST_BACKGROUND_OD).clip(0) * np.interp(
-        found["stained"], _SURELY_STAINED, (0, 1)
-    )
-    sure_nearby = neighbours.sum(found["centre"] * found["stained"] >= _SURE_POSITIVE)
-    # Saturated DAB can pass for ink and faint DAB for none. Among sure positives, the measurement decides.
-    is_stain = (found["stained"] >= min_stained) | (sure_nearby >= _MANY_SURE_NEARBY)
-    measured_od = (excess_od + spilled_od).clip(0) * is_stain
-    # A doubtful brown object is believed beside a sure positive, but not alone in unstained tissue.
-    is_believed = sure_nearby >= _MIN_SURE_NEARBY
-    dab_od = measured_od * is_believed
-    gain = contrast_gain(found["density"], dab_od >= _CLEARLY_BROWN_OD)
 
-    flags = []
-    doubted = np.sum((measured_od >= _CLEARLY_BROWN_OD) & ~is_believed)
-    if doubted > max(0.005 * len(dab_od), 0.25 * np.sum(dab_od >= _CLEARLY_BROWN_OD)):
-        message = (
-            f"{doubted} isolated brown objects were not clearly stained nuclei, and count as negative. "
-            "Look for faint nuclear staining."
-        )
-        flags.append(Flag("doubtful_positives", message, from_image=True))
-    if abs(gain - 1) > 0.1:
-        message = (
-            f"The darkest nuclei show that the scan's contrast is unusually {'low' if gain > 1 else 'high'}, "
-            f"so measured DAB was multiplied by {gain:.2f}. Check the grades."
-        )
-        flags.append(Flag("contrast_corrected", message, from_image=True))
-    if len(dab_od) and (share := np.mean(around_od >= _HEAVY_BACKGROUND_OD)) >= 0.25:
-        message = (
-            f"{share:.0%} of the nuclei lie in a brown background. It was subtracted, "
-            "which can hide faint staining and lower the grades."
-        )
-        flags.append(Flag("background_stain", message, from_image=True))
-    if len(dab_od) and (share := np.mean((excess_od < -0.05) & (around_od >= 0.2))) >= 0.05:
-        message = f"{share:.0%} of the cells are browner around the nucleus than in it. Check their dots."
-        flags.append(Flag("cytoplasmic_stain", message, from_image=True))
-    return (gain * dab_od).round(3).astype(np.float32), flags
+    found: Columns
+    excess_od: NDArray[np.float32]
+    """Inside over around, whatever the brown is."""
+    believed_od: NDArray[np.float32]
+    doubted_od: NDArray[np.float32]
+
+    @classmethod
+    def of(cls, found: Columns, neighbours: Neighbours, min_stained: float) -> Self:
+        around_od = found["around_od"].clip(0)
+        excess_od = found["inside_od"] - around_od
+        # Between crowded black nuclei there is no clear background, only their own spilled stain.
+        stands_out = (excess_od >= _CLEARLY_BROWN_OD) | (found["density"].mean(axis=1) >= _SATURATED_OD)
+        spilled_share = stands_out * np.interp(found["stained"], _SURELY_STAINED, (0, 1))
+        measured_od = (excess_od + spilled_share * (around_od - _MOST_BACKGROUND_OD).clip(0)).clip(0)
+
+        is_ink = _are_ink(found["density"], measured_od >= _CLEARLY_BROWN_OD, neighbours)
+        sure_nearby = neighbours.sum((found["centre"] * found["stained"] >= _SURE_POSITIVE) & ~is_ink)
+        # Saturated DAB can pass for ink and faint DAB for none. Among sure positives, the density decides.
+        is_stain = ((found["stained"] >= min_stained) | (sure_nearby >= _MANY_SURE_NEARBY)) & ~is_ink
+        # A doubtful brown object is believed beside a sure positive, but not alone in unstained tissue.
+        is_believed = sure_nearby >= _MIN_SURE_NEARBY
+        stain_od = measured_od * is_stain
+        return cls(found, excess_od * ~is_ink, stain_od * is_believed, stain_od * ~is_believed)
+
+    def gain(self) -> float | None:
+        is_positive = self.believed_od >= _CLEARLY_BROWN_OD
+        # Pale leftovers in a wholly stained tumour say nothing of the counterstain.
+        rows = is_positive | (self.found["centre"] >= _CLEAR_CENTRE)
+        return contrast_gain(self.found["density"][rows], is_positive[rows])
+
+    def corrected_od(self, gain: float, weak_od: float) -> NDArray[np.float32]:
+        least_od = weak_od * (self.believed_od >= _MOST_LIMIT_RISE * weak_od)
+        return np.maximum(gain * self.believed_od, least_od).round(3).astype(np.float32)
+
+    def are_faint(self, gain: float, weak_od: float) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Those with half the weak limit or more, but not all of it: on a clean background, and on brown."""
+        is_faint = (gain * self.excess_od >= weak_od / 2) & (gain * self.excess_od < weak_od)
+        is_clean = self.found["around_od"] < _CLEAN_BACKGROUND_OD
+        return is_faint & is_clean, is_faint & ~is_clean
+
+    def flags(self, gain: float) -> Iterator[Flag]:
+        around_od = self.found["around_od"]
+        if not len(around_od):
+            return
+        doubted, believed = (np.sum(od >= _CLEARLY_BROWN_OD) for od in (self.doubted_od, self.believed_od))
+        if doubted > max(0.005 * len(around_od), 0.25 * believed):
+            message = (
+                f"{doubted} isolated brown objects were not clearly stained nuclei, and count as negative. "
+                "Look for faint nuclear staining."
+            )
+            yield Flag("doubtful_positives", message, from_image=True)
+        if abs(gain - 1) > 0.1:
+            message = (
+                f"The darkest nuclei show that the scan's contrast is {'low' if gain > 1 else 'high'}, "
+                f"so measured DAB was multiplied by {gain:.2f}. Check the grades."
+            )
+            yield Flag("contrast_corrected", message, from_image=True)
+        if (share := np.mean(around_od >= _HEAVY_BACKGROUND_OD)) >= 0.25:
+            message = (
+                f"{share:.0%} of the nuclei lie in a brown background. It was subtracted, "
+                "which can hide faint staining and lower the grades."
+            )
+            yield Flag("background_stain", message, from_image=True)
+        if (share := np.mean((self.excess_od < -0.05) & (around_od >= 0.2))) >= 0.05:
+            message = f"{share:.0%} of the cells are browner around the nucleus than in it. Check their dots."
+            yield Flag("cytoplasmic_stain", message, from_image=True)
+
+
+def _are_ink(
+    density: NDArray[np.float32], is_brown: NDArray[np.bool_], neighbours: Neighbours
+) -> NDArray[np.bool_]:
+    """Objects of a colour that DAB cannot have, and the others among them, where ink overlaps a nucleus."""
+    off_plane = off_plane_share(density)
+    is_odd = is_brown & (
+        (off_plane < _OFF_PLANE_SHARE[0])
+        | (off_plane > _OFF_PLANE_SHARE[1])
+        | (density[:, 0] < _LEAST_RED_OVER_STRONGEST * density.max(axis=1))
+    )
+    return is_odd | (neighbours.sum(is_odd) > _INKED_SHARE * neighbours.sum(is_brown) + 0.3)

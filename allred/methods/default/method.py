@@ -1,23 +1,26 @@
 """The default method behind the common interface."""
 
 from collections.abc import Sequence
+from math import ceil
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from allred.cells import Cells, count_grades
 from allred.methods.default import maps
 from allred.methods.default.detection import TileDetector
-from allred.methods.default.dilution import dilution_flags
-from allred.methods.default.grading import nuclear_dab
+from allred.methods.default.doubts import blur_flags, dilution_flags, faint_flags
+from allred.methods.default.grading import NuclearDab
 from allred.methods.default.neighbours import Neighbours
 from allred.methods.default.parameters import Parameters
 from allred.methods.default.peaks import are_nuclei
-from allred.methods.default.tumor import are_surely_tumor, tumor_calls
-from allred.methods.interface import EVERY_NUCLEUS_COUNTED, Columns, Detector
+from allred.methods.default.tumor import are_blurred, are_surely_tumor, are_tumor
+from allred.methods.interface import ALIGNMENT_PX, EVERY_NUCLEUS_COUNTED, Columns, Detector
 from allred.methods.model_folder import ModelFolder
 from allred.methods.runtime import load_network
 from allred.result import Flag
+from allred.scoring import Counts, Grade
 from allred.settings import Settings
 from allred.slides.slide import PixelSize, Rgb
 from allred.stains import SlideColour
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
     import torch
 
 NETWORK = "nuclei"
+_NETWORK_PIXEL = PixelSize(maps.PIXEL_SIZE_UM, maps.PIXEL_SIZE_UM, "network")
 
 
 class DefaultMethod:
@@ -37,30 +41,57 @@ class DefaultMethod:
         self._parameters = model.parameters(Parameters)
         self.grade_limits_od: tuple[float, float, float] | None = self._parameters.grade_limits_od
         self._network = load_network(model, NETWORK, _untrained_network)
+        self._slide_gain: float | None = None
 
     def detector(self, colour: SlideColour, samples: Sequence[Rgb]) -> Detector:
-        return TileDetector(self._network, colour, min(self._parameters.min_centre))
+        detect = TileDetector(self._network, colour, min(self._parameters.min_centre))
+        found, neighbours = self._nuclei(detect(_stacked(samples, colour)), _NETWORK_PIXEL)
+        self._slide_gain = NuclearDab.of(found, neighbours, self._parameters.min_stained).gain()
+        return detect
 
     def conclude(self, found: Columns, pixel_size: PixelSize, settings: Settings) -> tuple[Cells, list[Flag]]:
-        kept = are_nuclei(found, _neighbours(found, pixel_size), self._parameters.min_centre)
-        found = {name: column[kept] for name, column in found.items()}
-        neighbours = _neighbours(found, pixel_size)
-        dab_od, stain_flags = nuclear_dab(found, neighbours, self._parameters.min_stained)
-        grade = np.searchsorted(np.array(self._parameters.grade_limits_od, np.float32), dab_od, side="right")
+        found, neighbours = self._nuclei(found, pixel_size)
+        dab = NuclearDab.of(found, neighbours, self._parameters.min_stained)
+        # The samples make grades independent of the outlines, but can miss a small stained tumour.
+        gain = self._slide_gain or dab.gain() or 1.0
+        limits_od = self._parameters.grade_limits_od
+        dab_od = dab.corrected_od(gain, limits_od[0])
+        grade = np.searchsorted(np.array(limits_od, np.float32), dab_od, side="right").astype(np.uint8)
+
+        def count(rows: NDArray[np.bool_]) -> Counts:
+            return count_grades(grade[rows & found["is_scored"]])
+
+        flags = list(dab.flags(gain))
         if settings.all_nuclei:
-            tumor, tumor_flags = np.ones(len(grade), bool), [EVERY_NUCLEUS_COUNTED]
+            tumor = np.ones(len(grade), bool)
+            flags.append(EVERY_NUCLEUS_COUNTED)
         else:
-            tumor, tumor_flags = tumor_calls(found, neighbours, self._parameters.min_tumor)
-            counted = tumor & found["is_scored"]
-            surest = counted & are_surely_tumor(found)
-            tumor_flags += dilution_flags(
-                count_grades(grade[counted]), count_grades(grade[surest]), settings.marker
-            )
-        return Cells.of(found["x_px"], found["y_px"], grade, tumor, dab_od), [*stain_flags, *tumor_flags]
+            is_likely = are_tumor(found, neighbours, self._parameters.min_tumor)
+            tumor = is_likely & ~are_blurred(found, neighbours)
+            flags += blur_flags(count(tumor), count(is_likely), settings.marker)
+            flags += dilution_flags(count(tumor), count(tumor & are_surely_tumor(found)), settings.marker)
+        on_clean, on_brown = (
+            count(tumor & rows & (grade == Grade.N)) for rows in dab.are_faint(gain, limits_od[0])
+        )
+        flags += faint_flags(count(tumor), on_clean.total, on_brown.total, settings.marker)
+        return Cells.of(found["x_px"], found["y_px"], grade, tumor, dab_od), flags
+
+    def _nuclei(self, peaks: Columns, pixel_size: PixelSize) -> tuple[Columns, Neighbours]:
+        def neighbours(found: Columns) -> Neighbours:
+            return Neighbours(found["x_px"] * pixel_size.x_um, found["y_px"] * pixel_size.y_um)
+
+        kept = are_nuclei(peaks, neighbours(peaks), self._parameters.min_centre)
+        found = {name: column[kept] for name, column in peaks.items()}
+        return found, neighbours(found)
 
 
-def _neighbours(found: Columns, pixel_size: PixelSize) -> Neighbours:
-    return Neighbours(found["x_px"] * pixel_size.x_um, found["y_px"] * pixel_size.y_um)
+def _stacked(samples: Sequence[Rgb], colour: SlideColour) -> Rgb:
+    """The samples as one tile, on glass."""
+    side_px = ALIGNMENT_PX * ceil(max(max(sample.shape) for sample in samples) / ALIGNMENT_PX)
+    tile = np.full((len(samples), side_px, side_px, 3), colour.white_rgb, np.uint8)
+    for square, sample in zip(tile, samples, strict=True):
+        square[: sample.shape[0], : sample.shape[1]] = sample
+    return tile.reshape(-1, side_px, 3)
 
 
 def _untrained_network() -> "torch.nn.Module":
