@@ -23,13 +23,12 @@ _SURE_POSITIVE = 0.36
 _CLEAR_CENTRE = 0.3
 _MIN_SURE_NEARBY = 0.9
 _MANY_SURE_NEARBY = 3.0
-# Stained nuclei from six scanners lie inside these bounds. Green ink is below the first, red ink above it,
-# and orange ink below the second.
+# Nearly all stained nuclei of the test sets lie inside these bounds. Green ink is below the first,
+# red ink above it, and orange ink below the second.
 _OFF_PLANE_SHARE = (-0.26, 0.18)
 _LEAST_RED_OVER_STRONGEST = 0.24
 _INKED_SHARE = 0.3
-# A lowered contrast may raise the weak limit only this much, or it would lose weak staining.
-_MOST_LIMIT_RISE = 1.25
+_MOST_LOST_SHARE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +66,13 @@ class NuclearDab:
         return contrast_gain(self.found["density"][rows], is_positive[rows])
 
     def corrected_od(self, gain: float, weak_od: float) -> NDArray[np.float32]:
-        least_od = weak_od * (self.believed_od >= _MOST_LIMIT_RISE * weak_od)
-        return np.maximum(gain * self.believed_od, least_od).round(3).astype(np.float32)
+        """A gain under 1 may drop the faintest few positives, but never a weakly stained tumour."""
+        corrected_od = (gain * self.believed_od).round(3).astype(np.float32)
+        was_positive, is_scored = self.believed_od >= weak_od, self.found["is_scored"]
+        is_lost = was_positive & (corrected_od < weak_od)
+        if np.sum(is_lost & is_scored) > _MOST_LOST_SHARE * np.sum(was_positive & is_scored):
+            corrected_od[is_lost] = weak_od
+        return corrected_od
 
     def are_faint(self, gain: float, weak_od: float) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Those with half the weak limit or more, but not all of it: on a clean background, and on brown."""
@@ -107,11 +111,11 @@ class NuclearDab:
 def _are_ink(
     density: NDArray[np.float32], is_brown: NDArray[np.bool_], neighbours: Neighbours
 ) -> NDArray[np.bool_]:
-    """Objects of a colour that DAB cannot have, and the others among them, where ink overlaps a nucleus."""
+    """Places where many brown objects have a colour that DAB cannot have. A few such are just stain."""
     off_plane = off_plane_share(density)
     is_odd = is_brown & (
         (off_plane < _OFF_PLANE_SHARE[0])
         | (off_plane > _OFF_PLANE_SHARE[1])
         | (density[:, 0] < _LEAST_RED_OVER_STRONGEST * density.max(axis=1))
     )
-    return is_odd | (neighbours.sum(is_odd) > _INKED_SHARE * neighbours.sum(is_brown) + 0.3)
+    return neighbours.sum(is_odd) > _INKED_SHARE * neighbours.sum(is_brown) + 0.3

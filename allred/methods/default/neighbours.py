@@ -28,3 +28,8 @@ class Neighbours:
 
     def mean(self, values: ArrayLike) -> NDArray[np.float32]:
         return self.sum(values) / self._count
+
+    def per_mm2(self) -> NDArray[np.float32]:
+        """How closely the nuclei are packed. Glass nearby, or the edge of an outline, does not lower it."""
+        _, square, in_square = np.unique(self._squares, return_inverse=True, return_counts=True)
+        return self.mean((in_square[square] - 1) * 1e6 / _GRID_UM**2)

@@ -10,6 +10,9 @@ from allred.methods.interface import Columns
 _COUNTERSTAIN_OD = (0.14, 0.25)
 _USUAL_COUNTERSTAIN_OD = 0.2
 _CLEAR = 0.3
+# A peak's density over that counterstain's, from pale to dark, and the factor on the height that it needs.
+_DARKNESS = (0.3, 1.3)
+_DEMAND = (1.6, 0.5)
 
 
 def are_nuclei(found: Columns, neighbours: Neighbours, min_centre: tuple[float, float]) -> NDArray[np.bool_]:
@@ -17,4 +20,5 @@ def are_nuclei(found: Columns, neighbours: Neighbours, min_centre: tuple[float, 
     is_blue = (found["centre"] >= _CLEAR) & (found["stained"] < _CLEAR)
     total_od = neighbours.sum(is_blue * found["density"][:, 0]) + _USUAL_COUNTERSTAIN_OD
     counterstain_od = total_od / (neighbours.sum(is_blue) + 1)
-    return found["centre"] >= np.interp(counterstain_od, _COUNTERSTAIN_OD, min_centre)
+    demand = np.interp(found["density"].max(axis=1) / counterstain_od, _DARKNESS, _DEMAND)
+    return found["centre"] >= demand * np.interp(counterstain_od, _COUNTERSTAIN_OD, min_centre)

@@ -7,6 +7,8 @@ from allred.methods.default.neighbours import Neighbours
 from allred.methods.interface import Columns
 
 _OWN_SHARE = 0.3
+_CROWDING_PER_MM2 = (6000, 11000)
+_DEMAND = (1.0, 2.8)
 _CLEAR_CENTRE = 0.4
 _MIN_GROUP = 2.0
 _SURE_TUMOR = 0.7
@@ -17,8 +19,10 @@ _SOFT_SHARE_OF_USUAL = 0.6
 
 def are_tumor(found: Columns, neighbours: Neighbours, min_tumor: float) -> NDArray[np.bool_]:
     own = found["tumor"]
+    # Lymphocytes and cellular stroma are packed more closely than most tumour, so a crowd needs more proof.
+    demand = np.interp(neighbours.per_mm2(), _CROWDING_PER_MM2, _DEMAND)
+    is_likely = own**_OWN_SHARE * neighbours.mean(own) ** (1 - _OWN_SHARE) >= demand * min_tumor
     # Tumour cells come in groups, whereas specks of ink and debris lie among no clear nuclei.
-    is_likely = own**_OWN_SHARE * neighbours.mean(own) ** (1 - _OWN_SHARE) >= min_tumor
     return is_likely & (neighbours.sum(own * (found["centre"] >= _CLEAR_CENTRE)) >= _MIN_GROUP)
 
 

@@ -67,6 +67,7 @@ class Atlas:
         self._boxes = table(boxes)
         self._odds = table([source.share / sizes[source] for source in sources])
         self._artefact_odds = table([source.is_artefact for source in sources])
+        self._is_eosin = table([source.is_eosin for source in sources]).view(-1, 1, 1, 1)
         self._traits = table(
             [
                 (s.restained_share, s.defocused_share, s.is_eosin, s.has_nuclear_dab, *s.tumor_weights)
@@ -108,6 +109,8 @@ class Atlas:
 
         steps = torch.arange(dice.side_px, device=dice.device) - (dice.side_px - 1) / 2
         scale, stretch = dice.log_uniform(0.78, 1.25), dice.log_uniform(0.88, 1.14)
+        # Retrieving an antigen shrinks the tissue, so nuclei are smaller than in H&E.
+        scale = scale * dice.log_uniform(0.9, 1.5) ** self._is_eosin[chosen]
         across = steps.view(1, 1, 1, -1) * scale * stretch * (2 * dice.chance(0.5) - 1)
         down = steps.view(1, 1, -1, 1) * scale / stretch
         angle = dice.uniform(0, 4).floor() * pi / 2 + dice.chance(0.6) * dice.uniform(0, pi / 2)

@@ -15,9 +15,11 @@ class Dice:
     crops: int
     side_px: int
     device: torch.device
+    copies: int = 1
+    """The draws repeat this many times along the batch, so that twin crops are treated alike."""
 
     def uniform(self, low: float = 0.0, high: float = 1.0, channels: int = 1) -> Tensor:
-        return torch.empty(self.crops, channels, 1, 1, device=self.device).uniform_(low, high)
+        return self._copied(torch.empty(self.crops, channels, 1, 1, device=self.device).uniform_(low, high))
 
     def log_uniform(self, low: float, high: float) -> Tensor:
         return self.uniform(log(low), log(high)).exp()
@@ -29,12 +31,15 @@ class Dice:
         """A smooth field for each crop, with a standard deviation near 1."""
         knots = round(self.side_px / grain_px) + 1
         coarse = torch.randn(self.crops, channels, knots, knots, device=self.device) * 1.4
-        return functional.interpolate(coarse, size=self.side_px, mode="bilinear")
+        return self._copied(functional.interpolate(coarse, size=self.side_px, mode="bilinear"))
 
     def for_each_nucleus(self, nucleus_id: Tensor) -> Tensor:
         """A value from 0 to 1 that is constant over each nucleus."""
-        table = torch.rand(self.crops, 1024, device=self.device)
+        table = self._copied(torch.rand(self.crops, 1024, device=self.device))
         return table.gather(1, nucleus_id.flatten(1)).view_as(nucleus_id)
+
+    def _copied(self, draws: Tensor) -> Tensor:
+        return draws if self.copies == 1 else torch.cat([draws] * self.copies)
 
 
 def blurred(images: Tensor, sigma_px: Tensor, reach_px: int = 5) -> Tensor:

@@ -43,7 +43,7 @@ class Source:
     """Of a nucleus that is not tumour, and of one that is."""
     point_weight: float = 1.0
     """How far its points are trusted."""
-    defocused_share: float = 0.08
+    defocused_share: float = 0.04
     is_artefact: bool = False
     """Its crops are also laid over others, as ink and debris."""
 

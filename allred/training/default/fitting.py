@@ -1,10 +1,11 @@
 """Training the network from nothing, and fine-tuning it on a laboratory's own dots."""
 
 import copy
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import torch
+from torch.optim.swa_utils import AveragedModel, update_bn
 
 from allred.methods import shipped_model
 from allred.methods.default.method import NETWORK
@@ -23,6 +24,7 @@ from allred.training.export import network_files
 CROP_PX = 128
 _LABORATORY = Source(1, restained_share=0.1, has_nuclear_dab=True)
 _FINE_TUNING_STEPS = 250
+_NORMALISING_BATCHES = 100
 
 
 def device() -> torch.device:
@@ -45,13 +47,19 @@ def fit(examples: Sequence[Example], start: ModelFolder | None, seed: int) -> Fi
     return Fitted(start.parameters(Parameters), model_files(network, stream))
 
 
-def train(stream: Iterable[Batch], steps: int) -> NucleusNetwork:
-    network = NucleusNetwork()
+def train(
+    network: NucleusNetwork, stream: Iterator[Batch], steps: int, learning_rate: float
+) -> torch.nn.Module:
+    """The mean of the weights over the second half, which does better on real slides than any one step's."""
     network.to(device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
-    step = stepper(network, steps, 0.02)
-    for batch in islice(stream, steps):
+    mean = AveragedModel(network)
+    step = stepper(network, steps, learning_rate)
+    for done, batch in enumerate(islice(stream, steps)):
         step(loss_of(logits_of(network, batch), batch))
-    return network
+        if done >= steps // 2:
+            mean.update_parameters(network)
+    update_bn((batch.codes for batch in islice(stream, _NORMALISING_BATCHES)), mean.module)
+    return mean.module
 
 
 def model_files(network: torch.nn.Module, stream: Iterator[Batch]) -> dict[str, bytes]:

@@ -1,7 +1,7 @@
 """The loss and the optimisation loop."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -15,13 +15,13 @@ from allred.training.default.muon import ConvolutionMuon
 from allred.training.default.restaining import restain
 from allred.training.default.scanning import scan
 
-_TUMOR_WEIGHT = 3.0
-_CONSISTENCY = 5.0
+_TUMOR_WEIGHT = 2.0
+_CONSISTENCY = 2.0
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Its two halves show the same tissue under different stains. Targets are laid out like the output."""
+    """Its two halves show the same tissue with different DAB. Targets are laid out like the output."""
 
     codes: Tensor
     targets: Tensor
@@ -35,10 +35,11 @@ def batches(atlas: Atlas, pairs: int, side_px: int, device: torch.device) -> Ite
     def whole(plane: Tensor) -> Tensor:
         return functional.avg_pool2d(plane, 4)
 
-    dice = Dice(2 * pairs, side_px, device)
+    once = Dice(pairs, side_px, device)
+    dice, apart = replace(once, copies=2), replace(once, crops=2 * pairs)
     while True:
-        crops = atlas.crops(Dice(pairs, side_px, device)).twice()
-        truth = restain(crops, atlas.artefacts(dice), dice)
+        crops = atlas.crops(once).twice()
+        truth = restain(crops, atlas.artefacts(once).repeat(2, 1, 1, 1), dice, apart)
         tumor_weight = whole(truth.tumor_weight)
         tumor = whole(truth.tumor) / tumor_weight.clamp(min=1e-6)
         annotated = quarters(truth.centre_weight)
@@ -69,9 +70,10 @@ def loss_of(logits: Tensor, batch: Batch, guide: Tensor | None = None) -> Tensor
         weights = labelled + guided
         targets = (labelled * targets + guided * guessed) / weights.clamp(min=1e-9)
     errors = functional.binary_cross_entropy_with_logits(logits, targets, weights)
-    first, second = logits[:, maps.TUMOR].sigmoid().chunk(2)
+    first, second = logits[:, maps.TUMOR].chunk(2)
     on_nuclei = batch.targets[:, maps.CENTRE].mean(dim=1, keepdim=True).chunk(2)[0]
-    wavering = (on_nuclei * (first - second).square()).mean()
+    # The symmetric Kullback-Leibler divergence of the twins' calls.
+    wavering = (on_nuclei * (first - second) * (first.sigmoid() - second.sigmoid())).mean()
     return maps.CHANNELS * errors.mean() + _CONSISTENCY * wavering
 
 

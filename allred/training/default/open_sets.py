@@ -16,12 +16,14 @@ from allred.stains import SlideColour
 from allred.training.default.fields import Source
 from allred.training.examples import UNGRADED, UNKNOWN_TYPE, Example
 
-BREAST = Source(0.46, restained_share=1, is_eosin=True, tumor_weights=(1, 1.5))
+BREAST = Source(0.5, restained_share=1, is_eosin=True)
 MASKED_BREAST = Source(0.06, restained_share=1, is_eosin=True)
-ENDOMETRIUM = Source(0.32, restained_share=0.3, has_nuclear_dab=True, tumor_weights=(0.9, 1))
-LYMPH_NODE = Source(0.05, restained_share=0.3, tumor_weights=(0.3, 0), point_weight=0.08)
-KERATIN = Source(0.05, restained_share=0, tumor_weights=(0.3, 0), point_weight=0.08, defocused_share=0.3)
-INK = Source(0.06, restained_share=0, tumor_weights=(0, 0), defocused_share=0.4, is_artefact=True)
+ENDOMETRIUM = Source(0.32, restained_share=0.2, has_nuclear_dab=True, tumor_weights=(0.45, 1))
+LYMPH_NODE = Source(
+    0.04, restained_share=0.3, tumor_weights=(0.3, 0), point_weight=0.08, defocused_share=0.08
+)
+KERATIN = Source(0.04, restained_share=0, tumor_weights=(0.3, 0), point_weight=0.08, defocused_share=0.3)
+INK = Source(0.04, restained_share=0, tumor_weights=(0, 0), defocused_share=0.4, is_artefact=True)
 
 LYMPH_NODE_TRAINING_ROWS_PX = 6000
 _LYMPH_NODE_WHITE = SlideColour((243, 243, 243))

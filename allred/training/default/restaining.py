@@ -10,7 +10,7 @@ from torch import Tensor
 
 from allred.stains import DAB, HAEMATOXYLIN
 from allred.training.default.crops import Crops
-from allred.training.default.dice import Dice
+from allred.training.default.dice import Dice, blurred
 from allred.training.default.fields import Plane
 
 _SKY_BLUE = (0.86, 0.47, 0.19)
@@ -31,26 +31,32 @@ class Stained:
     tumor_weight: Tensor
 
 
-def restain(crops: Crops, artefacts: Tensor, dice: Dice) -> Stained:
+def restain(crops: Crops, artefacts: Tensor, dice: Dice, apart: Dice) -> Stained:
+    """The crops come as twins. `dice` treats a pair alike, and `apart` gives each twin its own DAB."""
     nucleus_id = crops[Plane.NUCLEUS_ID].long() % 1024
     is_restained = dice.chance(crops.restained_share)
-    keeps_own_dab = crops.has_nuclear_dab * (1 - is_restained)
+    had_own_dab = crops.has_nuclear_dab * (1 - is_restained)
+    is_bleached = had_own_dab * apart.chance(0.35)
+    keeps_own_dab = had_own_dab - is_bleached
     own_nucleus = torch.sigmoid(1.6 * crops[Plane.DEPTH])
-    colours = _stain_colours(dice)
+    blue_colour, dab_colour = colours = _stain_colours(dice)
 
     scanned, own_dab = _scanned_stains(crops, colours, dice)
-    counterstain, strength = _counterstain(crops, own_nucleus, nucleus_id, colours[0], dice)
-    painted, amount, texture = _nuclear_dab(crops, nucleus_id, dice)
-    painted = painted * (1 - keeps_own_dab)
-    dab = painted * amount * texture + _diffuse_dab(crops, own_nucleus, dice)
-    cytoplasmic = _cytoplasmic_dab(crops, own_nucleus, nucleus_id, dice) * (1 - keeps_own_dab)
-    dab = dab + cytoplasmic
-    dab_colour = colours[1]
+    scanned = torch.lerp(scanned, _bleached(scanned, blue_colour, dice), is_bleached)
+    counterstain, strength, is_bare = _counterstain(crops, own_nucleus, nucleus_id, blue_colour, dice)
     density = torch.lerp(scanned, counterstain, is_restained)
-    density = density * (
-        1 - painted * dice.uniform(0, 0.8) * amount.clamp(max=1)
-    )  # DAB displaces haematoxylin
-    density = density + dab * dab_colour + dab.square() * dice.uniform(0, 0.25)  # thick DAB turns black
+
+    painted, amount, texture = _nuclear_dab(crops, nucleus_id, apart)
+    painted = painted * (1 - keeps_own_dab)
+    # Now and then the paint is blue, so that a dark nucleus is not always a lymphocyte.
+    is_blue = apart.chance(0.08)
+    blue = is_blue * (painted * amount * texture).clamp(max=1) * apart.uniform(0.2, 1)
+    amount = amount * (1 - is_blue)
+    cytoplasmic = _cytoplasmic_dab(crops, own_nucleus, nucleus_id, dice) * (1 - had_own_dab)
+    dab = painted * amount * texture + _diffuse_dab(crops, own_nucleus, apart) + cytoplasmic
+    displaced = painted * dice.uniform(0, 0.8) * amount.clamp(max=1)
+    blackening = dab.square() * dice.uniform(0, 0.25)
+    density = density * (1 - displaced) + blue * blue_colour + dab * dab_colour + blackening
 
     dirt = _dirt(artefacts, dab_colour, dice)
     clear = 1 - torch.sigmoid(8 * (dirt.mean(dim=1, keepdim=True) - 0.6))
@@ -62,7 +68,9 @@ def restain(crops: Crops, artefacts: Tensor, dice: Dice) -> Stained:
     shown = crops.visible * clear
     tumor = crops[Plane.TUMOR]
     # A faint counterstain shows little of a cell's kind. There, doubt should keep a nucleus as tumour.
-    legibility = torch.lerp(torch.ones_like(strength), (12 * strength - 1).clamp(0.4, 3), crops.is_eosin)
+    legibility = torch.lerp(torch.ones_like(strength), (9 * strength - 0.8).clamp(0.7, 2.3), crops.is_eosin)
+    # On bare glass, the plump stroma of the endometrium looks just like breast tumour.
+    legibility = legibility * (1 - crops.has_nuclear_dab * is_restained * is_bare)
     class_weight = torch.where(tumor > 0, crops.tumor_weight, crops.other_weight * legibility) * (tumor >= 0)
     on_nuclei = class_weight * crops[Plane.CENTRE] * shown
     # A false positive costs far more than a missed nucleus, so junk weighs more.
@@ -110,34 +118,45 @@ def _scanned_stains(crops: Crops, colours: tuple[Tensor, Tensor], dice: Dice) ->
     return torch.lerp(density, shifted.clamp(min=0), dice.uniform(0, 1.4).clamp(max=1)), amounts[1]
 
 
+def _bleached(density: Tensor, colour: Tensor, dice: Dice) -> Tensor:
+    """Real DAB turned into haematoxylin, in several ways."""
+    red, blue = density[:, :1].clamp(min=0), density[:, 2:]
+    amount = (red - dice.uniform(0, 0.25) * dice.chance(0.5) * blue).clamp(min=0)
+    ceiling = dice.log_uniform(0.2, 1.8)
+    evened = amount / (blurred(amount, dice.uniform(2.5, 4), 8) * dice.uniform(1, 1.5) / ceiling).clamp(min=1)
+    amount = torch.lerp(
+        ceiling * torch.tanh(amount / ceiling), evened, dice.chance(0.4) * dice.uniform(0.5, 1)
+    )
+    brownness = ((blue - 0.6 * red - dice.uniform(0, 0.15)) / 0.1).clamp(0, 1)
+    return torch.lerp(density, amount * colour / colour[:, :1], torch.maximum(brownness, dice.chance(0.4)))
+
+
 def _counterstain(
     crops: Crops, nucleus: Tensor, nucleus_id: Tensor, colour: Tensor, dice: Dice
-) -> tuple[Tensor, Tensor]:
-    """Its density, and that of a typical nucleus.
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Its density, that of a typical nucleus, and whether it has the first style.
 
     There are three styles: faint nuclei on nearly bare glass, hollow nuclei in blue cytoplasm, and the
     tissue's own.
     """
     style = dice.uniform()
-    is_bare, is_flooded = (style < 0.4).float(), (style > 0.68).float()
+    is_bare, is_flooded = (style < 0.27).float(), (style > 0.52).float()
     floor = dice.uniform(0, 0.45) * dice.chance(0.6) * (1 - is_flooded)
-    structure = (crops[Plane.STRUCTURE] - floor).clamp(min=0) / (1 - floor)
+    # Taking out a nucleus's bulk leaves its rim and its nucleolus, as in real vesicular nuclei.
+    structure = crops[Plane.STRUCTURE]
+    bulk = blurred(structure, dice.uniform(2, 4), 8) - structure.mean(dim=(2, 3), keepdim=True).clamp(min=0.5)
+    structure = structure - bulk.clamp(min=0) * dice.uniform() * is_flooded
+    structure = (structure - floor).clamp(min=0) / (1 - floor)
     structure = (structure ** (dice.log_uniform(0.8, 1.6) * (1 - 0.35 * is_flooded))).clamp(max=2.5)
 
-    outside = structure * (1 - is_bare * dice.uniform(0.3, 0.9))
+    outside = structure * dice.uniform(0.1, 0.7)
     inside = torch.lerp(structure, torch.ones_like(structure), dice.uniform(0, 0.7) * dice.chance(0.4))
-    inside = inside * (
-        1 - dice.uniform(0, 0.4) * (1 + is_bare) * dice.chance(0.7) * dice.for_each_nucleus(nucleus_id)
-    )
-    hollow = torch.sigmoid(2 * (crops[Plane.DEPTH] - dice.uniform(1.2, 2.6))) * dice.for_each_nucleus(
-        nucleus_id
-    )
-    inside = inside * (1 - hollow * dice.uniform(0.2, 0.75) * dice.chance(0.12 + 0.5 * is_flooded))
+    inside = inside * (1 - dice.uniform(0, 0.8) * dice.chance(0.7) * dice.for_each_nucleus(nucleus_id))
     cytoplasm = dice.uniform(0, 0.3) * dice.chance(0.5) * (1 - 0.6 * is_bare) + is_flooded * dice.uniform(
-        0, 0.8
+        0, 0.7
     )
-    # Retouching leaves the fitted outline as a clue that no real slide has, so many crops go without.
-    is_retouched = dice.chance(0.35 + 0.65 * is_bare)
+    # Retouching leaves the fitted outline as a clue that no real slide has, so most crops go without.
+    is_retouched = dice.chance(0.35 * is_bare)
     nucleus = torch.lerp(structure.clamp(max=1), nucleus, is_retouched)
     stain = torch.lerp(structure, torch.lerp(outside, inside, nucleus), is_retouched)
     stain = stain + crops[Plane.CYTOPLASM] * cytoplasm * (1 - 0.5 * nucleus)
@@ -147,7 +166,7 @@ def _counterstain(
     # Tissue scatters light even where it takes no stain, so the faint parts are greyer than the nuclei.
     greyness = dice.uniform(0, 0.9) * dice.chance(0.6) * (1 - 0.5 * is_flooded)
     greyness = greyness * (1 - torch.lerp(structure.clamp(max=1), nucleus, dice.uniform()))
-    return stain * strength * torch.lerp(colour, torch.full_like(colour, 0.5), greyness), strength
+    return stain * strength * torch.lerp(colour, torch.full_like(colour, 0.5), greyness), strength, is_bare
 
 
 def _nuclear_dab(crops: Crops, nucleus_id: Tensor, dice: Dice) -> tuple[Tensor, Tensor, Tensor]:
@@ -181,7 +200,7 @@ def _diffuse_dab(crops: Crops, nucleus: Tensor, dice: Dice) -> Tensor:
 def _cytoplasmic_dab(crops: Crops, nucleus: Tensor, nucleus_id: Tensor, dice: Dice) -> Tensor:
     is_brown = dice.noise(45) + 2 * dice.for_each_nucleus(nucleus_id) > dice.uniform(0, 2.5)
     cell = torch.sigmoid(crops[Plane.DEPTH] + dice.uniform(2, 9) + dice.noise(6)) * is_brown
-    amount = dice.log_uniform(0.2, 1.8) * dice.chance(0.15) * (0.5 + 0.6 * _tissue_density(crops))
+    amount = dice.log_uniform(0.2, 1.8) * dice.chance(0.1) * (0.5 + 0.6 * _tissue_density(crops))
     return (
         cell * amount * (dice.noise(4) * dice.uniform(0, 0.35)).exp() * (1 - nucleus * dice.uniform(0.5, 1))
     )
@@ -192,14 +211,20 @@ def _tissue_density(crops: Crops) -> Tensor:
 
 
 def _dirt(artefacts: Tensor, dab_colour: Tensor, dice: Dice) -> Tensor:
-    """Real ink and debris, sometimes in another colour, and granules of pigment."""
-    ink = artefacts * dice.chance(0.1) * (1 + dice.uniform(-0.7, 0.4, 3) * dice.chance(0.4))
+    """Real ink and debris, sometimes in another colour, and granules of pigment.
+
+    Smooth black blots are left out: they taught the network to reject real saturated nuclei.
+    """
+    ink = artefacts * dice.chance(0.05) * (1 + dice.uniform(-0.7, 0.4, 3) * dice.chance(0.4))
     clusters = torch.sigmoid(3 * (dice.noise(16) - dice.uniform(0.8, 2.2)))
     granules = (dice.noise(2) + 2 * clusters - dice.uniform(2.2, 3.2)).clamp(0, 1)
+    macrophages = torch.sigmoid(6 * (dice.noise(13) - dice.uniform(1.3, 1.9)))
+    speckle = torch.sigmoid(5 * (dice.noise(2.5) - dice.uniform(-0.2, 0.8)))
+    granules = torch.lerp(granules, macrophages * speckle, dice.chance(0.4))
     colour = torch.lerp(dab_colour, torch.full_like(dab_colour, 0.58), dice.uniform(-0.3, 1))
-    return ink + granules * colour * dice.uniform(0.4, 2) * dice.chance(0.08)
+    return ink + granules * colour * dice.uniform(0.6, 2.2) * dice.chance(0.07)
 
 
 def _fold(dice: Dice) -> Tensor:
     band = torch.sigmoid(20 * (dice.uniform(0.1, 0.35) - dice.noise(150).abs()))
-    return 1 + band * dice.uniform(0.7, 2.5) * dice.chance(0.06)
+    return 1 + band * dice.uniform(0.7, 2.5) * dice.chance(0.03)

@@ -12,7 +12,7 @@ def scan(density: Tensor, defocused_share: Tensor, dice: Dice) -> Tensor:
     light = torch.pow(10.0, -density)
     is_defocused = dice.chance(defocused_share)
     is_sharpened = dice.chance(0.6) * (1 - is_defocused)  # warping has softened every crop
-    width_px = dice.uniform(0.3, 0.9) + dice.uniform(0.5, 2.2) * is_defocused
+    width_px = dice.uniform(0.3, 0.65) + dice.uniform(0.5, 2.2) * is_defocused
     light = torch.lerp(blurred(light, width_px), light, is_sharpened * dice.uniform(1, 2.2))
 
     # Flare lifts the blacks, often towards blue; some scanners crush them instead.
