@@ -33,7 +33,7 @@ def test_torch_and_its_integer_export_agree(data, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "least_f1"), [("endonuke", 0.87), ("endonuke-40x", 0.83), ("two-readers", 0.80)]
+    ("name", "least_f1"), [("endonuke", 0.88), ("endonuke-40x", 0.85), ("two-readers", 0.82)]
 )
 def test_detection_by_the_referee(shared, name, least_f1):
     figures = accuracy.referee(shared, name)
@@ -46,10 +46,14 @@ def test_detection_by_the_referee(shared, name, least_f1):
 def test_breast_tumour_is_kept_and_its_stain_read(shared):
     figures = accuracy.referee(shared, "bcdata")
     assert min(figures["kept_as_tumor_positive"], figures["kept_as_tumor_negative"]) >= 0.9
-    assert figures["f1"] >= 0.8
-    assert figures["stain_accuracy"] >= 0.96
+    assert figures["f1"] >= 0.82
+    assert figures["stain_accuracy"] >= 0.965
     assert figures["percent_error"] <= 6
     assert figures["declined"] == 0
+
+
+def test_no_core_is_declined(shared):
+    assert accuracy.referee(shared, "cores")["declined"] == 0
 
 
 def test_two_scanners_agree(data):
@@ -108,14 +112,26 @@ def test_an_artefact_makes_no_positives(field, name):
     assert (result.status, result.allred.total) == ("negative", 0)
 
 
+@pytest.mark.parametrize("name", ["haemosiderin", "melanin", "a cast of 0.15 that follows the tissue"])
+def test_pigment_and_an_uneven_cast_leave_the_status_negative(field, name):
+    tissue, paint = field
+    result = simulated.analyze_pixels(tissue.stained(paint(0, 0), 0, dict(artefacts(tissue))[name]))
+    assert result.status == "negative"
+
+
 def test_widespread_stain_under_the_weak_limit_is_not_called_negative(field):
     tissue, paint = field
     assert refusal_of(simulated.analyze_pixels(tissue.stained(paint(0.8, 0.12)))) == "faint_stain"
 
 
-def test_the_darkest_nuclei_of_a_cast_are_not_called_positive(field):
+def test_faint_stain_in_a_cast_is_called_neither_way(field):
     tissue, paint = field
-    assert refusal_of(simulated.analyze_pixels(tissue.stained(paint(1, 0.15), 0.15))) == "nonspecific_stain"
+    assert refusal_of(simulated.analyze_pixels(tissue.stained(paint(1, 0.18), 0.15))) == "nonspecific_stain"
+
+
+def test_a_weak_tumour_under_a_heavy_cast_is_positive(field):
+    tissue, paint = field
+    assert simulated.analyze_pixels(tissue.stained(paint(1, 0.26), 0.35)).status == "positive"
 
 
 def test_black_nuclei_elsewhere_do_not_cost_weak_ones_their_status(field):
@@ -159,8 +175,6 @@ def test_dilution_never_gives_a_wrong_status(data):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(
-    "name", ["two-readers", pytest.param("bcdata", marks=MISSED), pytest.param("endonuke", marks=MISSED)]
-)
+@pytest.mark.parametrize("name", ["two-readers", "bcdata", pytest.param("endonuke", marks=MISSED)])
 def test_dab_hardly_changes_the_tumour_call(data, name):
     assert max(simulated.tumor_call_changes(data / name).values()) < 0.05

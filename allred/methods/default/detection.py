@@ -39,19 +39,20 @@ class TileDetector:
         coarse = rows // 2, columns // 2
 
         half = _halved(tile)
-        offsets = _INSIDE_UM @ (half.shape[1], 1)
-        inside = half.reshape(-1, 3).take(rows * half.shape[1] + columns + offsets[:, None], axis=0)
-        # Trimmed, so that one speck makes no positive.
-        inside_od = (
-            np.sort(self._dab(inside), axis=0)[2:-2].mean(axis=0) if len(rows) else np.zeros(0, np.float32)
-        )
+        points = rows * half.shape[1] + columns + (_INSIDE_UM @ (half.shape[1], 1))[:, None]
+        inside = half.reshape(-1, 3).take(points, axis=0)
+        points_od = self._dab(inside) if len(rows) else np.zeros(points.shape, np.float32)
+        # The extremes are clipped, so that one speck makes no positive.
+        low_od, high_od = np.sort(points_od, axis=0)[[1, -2]]
+        in_nucleus = _sigmoid(_fine(output[maps.NUCLEUS]).take(points))
         return {
             "x_px": 2 * (columns + 0.5 + _vertex(*(centre[rows, columns + step] for step in (-1, 0, 1)))),
             "y_px": 2 * (rows + 0.5 + _vertex(*(centre[rows + step, columns] for step in (-1, 0, 1)))),
             "centre": _sigmoid(centre[rows, columns]),
             "tumor": _sigmoid(output[maps.TUMOR][0][coarse]),
             "stained": _sigmoid(output[maps.STAINED][0][coarse]),
-            "inside_od": inside_od,
+            "inside_od": np.average(points_od.clip(low_od, high_od), axis=0, weights=in_nucleus),
+            "spread_od": high_od - low_od,
             "around_od": _around(self._dab(_halved(half)), output[maps.NUCLEUS])[coarse],
             "density": self._colour.optical_density(inside.mean(axis=0, dtype=np.float32)).clip(max=2.4),
             "sharpness": _sharpness(half)[rows // 4, columns // 4],

@@ -1,6 +1,7 @@
 """Other ways to count the same nuclei. Where one gives another status, there is no confident score."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from allred import scoring
 from allred.display import percent_text, status_text
@@ -10,7 +11,17 @@ from allred.scoring import Counts
 from allred.settings import Marker
 
 _NOTABLE_RATIO = 1.25
+_GROSS_RATIO = 2.0
 _WIDESPREAD_SHARE = 0.25
+
+
+class Faint(NamedTuple):
+    """Counts of negative tumour nuclei with at least half of the weak limit, by their background."""
+
+    on_clean: int
+    on_brown: int
+    taken_for_cast: int
+    """Those on brown that would be weak, if their neighbours were not nearly as brown."""
 
 
 def dilution_flags(counted: Counts, surest: Counts, marker: Marker) -> Iterator[Flag]:
@@ -28,21 +39,23 @@ def dilution_flags(counted: Counts, surest: Counts, marker: Marker) -> Iterator[
         f"{surest.total} surest, {percent_text(surest.percent_positive)}%. Stroma or lymphocytes in the count"
     )
     remedy = "Outline the tumour more closely, or correct the dots and rescore."
-    if choice and is_clear:
+    # Therapy turns on 1%. At 10% less is at stake, and ordinary tumours show mild dilution.
+    is_gross = surest.percent_positive >= _GROSS_RATIO * counted.percent_positive
+    if choice and is_clear and (counted.is_under_1_percent or is_gross):
         yield Flag(DILUTED, f"{finding} may decide {choice}. {remedy}", declines=True, from_image=True)
     elif choice or is_clear:
         yield Flag("may_be_diluted", f"{finding} may be lowering the score. {remedy}", from_image=True)
 
 
-def faint_flags(counted: Counts, on_clean: int, on_brown: int, marker: Marker) -> Iterator[Flag]:
-    """The last two are counts of nuclei that are brown but under the weak limit, by their background."""
+def faint_flags(counted: Counts, faint: Faint, marker: Marker) -> Iterator[Flag]:
+    on_clean, on_brown, taken_for_cast = faint
     if counted.total < scoring.MIN_NUCLEI:
         return
     widespread = max(_WIDESPREAD_SHARE * counted.total, counted.positive)
-    if on_brown >= widespread and not counted.is_under_1_percent:
+    if on_brown >= widespread and not _with_more_weak(counted, taken_for_cast).is_under_1_percent:
         message = (
             f"{on_brown / counted.total:.0%} of the tumour nuclei are faintly brown in a brown background, "
-            "so the positive ones may be just its darkest. Read the slide by eye, or repeat the stain."
+            "so weak staining cannot be told from a cast. Read the slide by eye, or repeat the stain."
         )
         yield Flag("nonspecific_stain", message, declines=True, from_image=True)
     elif choice := _choice(counted, _with_more_weak(counted, on_clean), marker):

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from allred.methods.default.contrast import contrast_gain
+from allred.methods.default.doubts import Faint
 from allred.methods.default.neighbours import Neighbours
 from allred.methods.interface import Columns
 from allred.result import Flag
@@ -19,16 +20,19 @@ _HEAVY_BACKGROUND_OD = 0.12
 _MOST_BACKGROUND_OD = 0.2
 _SATURATED_OD = 0.9
 _SURELY_STAINED = (0.6, 0.9)
-_SURE_POSITIVE = 0.36
+# Pigment comes in granules, so the more uneven the brown, the surer the network must be.
+_NOISE_OD = 0.4
+_SPREAD_OVER_MEAN = (0.2, 0.4)
+_SURE_POSITIVE = (0.36, 0.55)
 _CLEAR_CENTRE = 0.3
 _MIN_SURE_NEARBY = 0.9
-_MANY_SURE_NEARBY = 3.0
+_MANY_SURE_NEARBY = 2.0
 # Nearly all stained nuclei of the test sets lie inside these bounds. Green ink is below the first,
 # red ink above it, and orange ink below the second.
 _OFF_PLANE_SHARE = (-0.26, 0.18)
 _LEAST_RED_OVER_STRONGEST = 0.24
 _INKED_SHARE = 0.3
-_MOST_LOST_SHARE = 0.2
+_MOST_LOST_SHARE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,13 +49,20 @@ class NuclearDab:
     def of(cls, found: Columns, neighbours: Neighbours, min_stained: float) -> Self:
         around_od = found["around_od"].clip(0)
         excess_od = found["inside_od"] - around_od
+        # A cast is darkest where the tissue is densest, so what dull nuclei nearby share is background too.
+        is_dull = excess_od < _CLEARLY_BROWN_OD
+        above_od = excess_od - neighbours.mean(excess_od * is_dull).clip(0, around_od)
         # Between crowded black nuclei there is no clear background, only their own spilled stain.
-        stands_out = (excess_od >= _CLEARLY_BROWN_OD) | (found["density"].mean(axis=1) >= _SATURATED_OD)
+        stands_out = (above_od >= _CLEARLY_BROWN_OD) | (found["density"].mean(axis=1) >= _SATURATED_OD)
         spilled_share = stands_out * np.interp(found["stained"], _SURELY_STAINED, (0, 1))
-        measured_od = (excess_od + spilled_share * (around_od - _MOST_BACKGROUND_OD).clip(0)).clip(0)
+        measured_od = (above_od + spilled_share * (around_od - _MOST_BACKGROUND_OD).clip(0)).clip(0)
 
         is_ink = _are_ink(found["density"], measured_od >= _CLEARLY_BROWN_OD, neighbours)
-        sure_nearby = neighbours.sum((found["centre"] * found["stained"] >= _SURE_POSITIVE) & ~is_ink)
+        unevenness = found["spread_od"] / (found["inside_od"].clip(0) + _NOISE_OD)
+        is_sure = found["centre"] * found["stained"] >= np.interp(
+            unevenness, _SPREAD_OVER_MEAN, _SURE_POSITIVE
+        )
+        sure_nearby = neighbours.sum(is_sure & ~is_ink)
         # Saturated DAB can pass for ink and faint DAB for none. Among sure positives, the density decides.
         is_stain = ((found["stained"] >= min_stained) | (sure_nearby >= _MANY_SURE_NEARBY)) & ~is_ink
         # A doubtful brown object is believed beside a sure positive, but not alone in unstained tissue.
@@ -74,11 +85,15 @@ class NuclearDab:
             corrected_od[is_lost] = weak_od
         return corrected_od
 
-    def are_faint(self, gain: float, weak_od: float) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-        """Those with half the weak limit or more, but not all of it: on a clean background, and on brown."""
-        is_faint = (gain * self.excess_od >= weak_od / 2) & (gain * self.excess_od < weak_od)
-        is_clean = self.found["around_od"] < _CLEAN_BACKGROUND_OD
-        return is_faint & is_clean, is_faint & ~is_clean
+    def faint(self, negative: NDArray[np.bool_], gain: float, weak_od: float) -> Faint:
+        """Counted among the given rows."""
+        share_of_limit = gain * self.excess_od[negative] / weak_od
+        is_clean = self.found["around_od"][negative] < _CLEAN_BACKGROUND_OD
+        return Faint(
+            on_clean=int(np.sum(is_clean & (share_of_limit >= 0.5) & (share_of_limit < 1))),
+            on_brown=int(np.sum(~is_clean & (share_of_limit >= 0.5))),
+            taken_for_cast=int(np.sum(~is_clean & (share_of_limit >= 1))),
+        )
 
     def flags(self, gain: float) -> Iterator[Flag]:
         around_od = self.found["around_od"]

@@ -70,10 +70,8 @@ class DefaultMethod:
             tumor = is_likely & ~are_blurred(found, neighbours)
             flags += blur_flags(count(tumor), count(is_likely), settings.marker)
             flags += dilution_flags(count(tumor), count(tumor & are_surely_tumor(found)), settings.marker)
-        on_clean, on_brown = (
-            count(tumor & rows & (grade == Grade.N)) for rows in dab.are_faint(gain, limits_od[0])
-        )
-        flags += faint_flags(count(tumor), on_clean.total, on_brown.total, settings.marker)
+        faint = dab.faint(tumor & found["is_scored"] & (grade == Grade.N), gain, limits_od[0])
+        flags += faint_flags(count(tumor), faint, settings.marker)
         return Cells.of(found["x_px"], found["y_px"], grade, tumor, dab_od), flags
 
     def _nuclei(self, peaks: Columns, pixel_size: PixelSize) -> tuple[Columns, Neighbours]:

@@ -12,7 +12,7 @@ _USUAL_COUNTERSTAIN_OD = 0.2
 _CLEAR = 0.3
 # A peak's density over that counterstain's, from pale to dark, and the factor on the height that it needs.
 _DARKNESS = (0.3, 1.3)
-_DEMAND = (1.6, 0.5)
+_DEMAND = (1.5, 0.8)
 
 
 def are_nuclei(found: Columns, neighbours: Neighbours, min_centre: tuple[float, float]) -> NDArray[np.bool_]:

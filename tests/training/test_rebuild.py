@@ -1,0 +1,38 @@
+"""The command that rebuilds the default method's weights."""
+
+import subprocess
+import sys
+from itertools import count, islice
+
+import pytest
+import torch
+from torch.nn import functional
+
+import allred
+from allred.demo import draw_slide
+from allred.methods import shipped_model
+from allred.training.default.learning import Batch
+from allred.training.default.replay import replayed
+
+
+def test_replayed_crops_keep_their_targets_and_their_twins():
+    def maps_of(codes):
+        fine = functional.avg_pool2d(codes.permute(0, 3, 1, 2)[:, :2], 2)
+        return torch.cat([functional.pixel_unshuffle(fine, 2), functional.avg_pool2d(fine, 2)], 1)
+
+    torch.manual_seed(0)
+    twins = (torch.randint(256, (3, 16, 16, 3)).float().repeat(2, 1, 1, 1) for _ in count())
+    for batch in islice(replayed((Batch(c, maps_of(c), maps_of(c)) for c in twins), 4, seed=0), 20):
+        assert len(batch.codes) == 24
+        assert torch.equal(*batch.codes.chunk(2))
+        assert torch.allclose(batch.targets, maps_of(batch.codes), atol=0.1)
+
+
+@pytest.mark.full
+def test_a_few_more_steps_give_a_model_that_scores(data, tmp_path):
+    arguments = [data, "--out", tmp_path, "--start", shipped_model("default"), "--steps", "4"]
+    subprocess.run([sys.executable, "-m", "allred.training.default", *arguments], check=True)
+    slide = draw_slide()
+    shipped, rebuilt = (allred.analyze(slide, settings=allred.Settings(model=m)) for m in (None, tmp_path))
+    assert rebuilt.run.model_hash != shipped.run.model_hash
+    assert rebuilt.percent_positive == pytest.approx(shipped.percent_positive, abs=3)
