@@ -1,11 +1,12 @@
 """From a cell table and its regions to a result. An analysis and a rescore both end here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 import shapely
 from msgspec.structs import asdict
+from numpy.typing import NDArray
 
 from allred import quality, scoring
 from allred.cells import NO_REGION, Cells, count_grades
@@ -14,10 +15,19 @@ from allred.regions import Membership, Region, Role, has_role
 from allred.result import Flag, Reading, RegionReading, Result, Run
 from allred.scoring import Control, Counts, Status
 
+Doubts = Callable[[int | None, NDArray[np.intp]], Sequence[Flag]]
+"""Given a region's index, or None for all pooled, and its rows of the cell table: its own flags."""
+
 _CONTROL_NOTE = Flag("control_region", "A control is judged stained or unstained, not scored.", declines=True)
 
 
-def assess(cells: Cells, regions: Sequence[Region], run: Run, image_flags: Sequence[Flag] = ()) -> Result:
+def assess(
+    cells: Cells,
+    regions: Sequence[Region],
+    run: Run,
+    image_flags: Sequence[Flag] = (),
+    doubts: Doubts = lambda region, rows: (),
+) -> Result:
     """Score each region alone and all of them pooled. Nuclei outside the regions leave the table."""
     members = Membership(regions, cells.x_px, cells.y_px)
     first_region = np.full(len(cells), NO_REGION, np.int32)
@@ -41,13 +51,14 @@ def assess(cells: Cells, regions: Sequence[Region], run: Run, image_flags: Seque
         elif region.role is Role.EXCLUDE:
             reading = _declined(inside.tumor_counts(), inside.tumor_counts(), control, [])
         else:
-            reading = read(inside, control, run, declined)
+            reading = read(inside, control, run, [*declined, *doubts(index, members.rows[index])])
         outline_wkt = shapely.to_wkt(region.geometry, rounding_precision=-1)
         return RegionReading(**asdict(reading), name=region.name, role=region.role, outline_wkt=outline_wkt)
 
     readings = tuple(map(read_region, range(len(regions))))
     scored = cells[members.scored]
     flags = [*image_flags, *_outline_flags(regions, readings, scored, run)]
+    flags += doubts(None, np.flatnonzero(members.scored))
     pooled = read(scored, control, run, flags)
     return Result(
         **asdict(pooled), regions=readings, run=run, cells=cells[members.scored | members.in_control]

@@ -13,10 +13,10 @@ from allred.cells import NO_REGION, Cells
 from allred.display import percent_text
 from allred.errors import AllredError
 from allred.evaluation.matching import Rows, match_points
-from allred.quality import DILUTED
+from allred.quality import is_doubt
 from allred.regions import Membership, Role
 from allred.result import Correction, Flag, Reading, RegionReading, Result, Run, Summary
-from allred.scoring import Control, Grade
+from allred.scoring import Control, Counts, Grade, status
 from allred.tables.labels import ADVICE, UNKNOWN
 from allred.tables.point_set import Frame, Points
 
@@ -25,12 +25,7 @@ _SAME_DOT_UM = 1.0
 _SAME_NUCLEUS_UM = 3.0
 _USUAL_PIXEL_UM = (0.5, 0.5)
 MAX_NAMED_REGIONS = 10_000
-_DILUTION_CORRECTED = Flag(
-    "may_be_diluted",
-    "The automatic score was declined because stroma or lymphocytes diluted it. "
-    "This score is right only if the corrections took them out of the count.",
-    from_image=True,
-)
+_MATERIAL_SHARE = 0.25
 
 
 class _Merged(NamedTuple):
@@ -169,10 +164,31 @@ def _reassess(cells: Cells, earlier: Summary, flags: Sequence[Flag]) -> Result:
             "To count that tissue, outline it and score the image again."
         )
         flags = [*flags, Flag("dots_outside", message)]
-    seen_in_image = [flag for flag in earlier.flags if flag.from_image]
-    if cells[members.scored].tumor_counts() != earlier.counts:
-        seen_in_image = [_DILUTION_CORRECTED if flag.code == DILUTED else flag for flag in seen_in_image]
-    return assessment.assess(cells[~is_outside], regions, earlier.run, [*seen_in_image, *flags])
+    seen_in_image = [flag for flag in earlier.flags if flag.from_image and not is_doubt(flag)]
+    inside = cells[~is_outside]
+
+    def doubts(region: int | None, rows: Rows) -> list[Flag]:
+        before = earlier if region is None else outlined[region]
+        is_settled = _differ_materially(before.counts, inside[rows].tumor_counts(), earlier.run)
+        return [_settled(flag) if is_settled else flag for flag in before.flags if is_doubt(flag)]
+
+    outlined = [reading for reading in earlier.regions if reading.outline_wkt]
+    return assessment.assess(inside, regions, earlier.run, [*seen_in_image, *flags], doubts)
+
+
+def _differ_materially(before: Counts, after: Counts, run: Run) -> bool:
+    """A stray edit must not lift a refusal."""
+    if not (before.total and after.total):
+        return before != after
+    pairs = (before.positive, after.positive), (before.negative, after.negative)
+    has_moved = any(abs(new - old) > _MATERIAL_SHARE * old for old, new in pairs)
+    return has_moved or status(before, run.marker) is not status(after, run.marker)
+
+
+def _settled(doubt: Flag) -> Flag:
+    if not doubt.declines:
+        return doubt
+    return structs.replace(doubt, declines=False, message=f"Declined before correction: {doubt.message}")
 
 
 def _assess_by_name(cells: Cells, names: NDArray[np.object_], run: Run, flags: Sequence[Flag]) -> Result:

@@ -83,7 +83,7 @@ def analyze(
     finally:
         pool.shutdown(cancel_futures=True)
 
-    cells, method_flags = method.conclude(_merged(by_tile, regions), pixel_size, settings)
+    cells, method_flags, doubts = method.conclude(_merged(by_tile, regions), pixel_size, settings)
     if is_whole:
         regions = with_unique_names([*regions, *_pieces(survey.tissue, cells)])
     run = Run(
@@ -107,8 +107,10 @@ def analyze(
     frame = file.frame_flags(partial(_share_on_tissue, view, survey.tissue), "the tissue") if file else []
     cautions = [*frame, *_pixel_size_flags(slide.pixel_size, pixel_size), *focus, *method_flags, *skipped]
     # On another stain, what was measured as DAB means nothing.
-    is_other_stain = any(flag.declines for flag in survey.flags)
-    result = assess(cells, regions, run, [*survey.flags, *([] if is_other_stain else cautions)])
+    if any(flag.declines for flag in survey.flags):
+        result = assess(cells, regions, run, survey.flags)
+    else:
+        result = assess(cells, regions, run, [*survey.flags, *cautions], lambda _, rows: doubts(rows))
     return msgspec.structs.replace(result, overview=survey.tissue.overview)
 
 

@@ -1,6 +1,7 @@
 """Flags that follow from the counts, and the reasons for declining to score."""
 
 from collections.abc import Iterator, Sequence
+from enum import StrEnum
 
 import numpy as np
 
@@ -15,8 +16,19 @@ _REVIEW_BANDS_PERCENT = {1: (0.5, 1.5), 10: (8.0, 12.0)}
 # The second finds a low-expressing control; the first, a strong one beside a low-positive specimen.
 _CLEARLY_POSITIVE_PERCENT = (10, 5)
 
-DILUTED = "diluted"
-"""The one refusal from the image that a person can lift, by correcting the dots."""
+
+class Doubt(StrEnum):
+    """Codes of the flags about nuclei that were left out or misread, which corrected dots can settle."""
+
+    DILUTION = "may_be_diluted"
+    FAINT_STAIN = "faint_stain"
+    NONSPECIFIC_STAIN = "nonspecific_stain"
+    ODD_COLOUR = "odd_colour"
+    BLURRED_PATCHES = "blurred_patches"
+
+
+def is_doubt(flag: Flag) -> bool:
+    return flag.code in list(Doubt)
 
 
 def refusals(counts: Counts, control: Control) -> Iterator[Flag]:

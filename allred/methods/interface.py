@@ -1,8 +1,9 @@
 """What the tile loop asks of a method."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
 from allred.cells import Cells
@@ -22,6 +23,13 @@ Detector = Callable[[Rgb], Columns]
 """Finds the nuclei of one tile. Several threads call it at once."""
 
 
+class Conclusion(NamedTuple):
+    cells: Cells
+    flags: Sequence[Flag]
+    doubts: Callable[[NDArray[np.intp]], Sequence[Flag]] = lambda rows: ()
+    """Flags about the score of some rows of the table: of each region, and of all pooled."""
+
+
 class Method(Protocol):
     model: ModelFolder
     pixel_size_um: float
@@ -33,7 +41,7 @@ class Method(Protocol):
         """Fix everything that is estimated once for a slide. The samples are squares of its tissue."""
         ...
 
-    def conclude(self, found: Columns, pixel_size: PixelSize, settings: Settings) -> tuple[Cells, list[Flag]]:
+    def conclude(self, found: Columns, pixel_size: PixelSize, settings: Settings) -> Conclusion:
         """Turn the rows of all tiles, now in full-resolution pixels, into cells, keeping their order.
 
         The rows have gained the column `is_scored`, which is false in a control region.

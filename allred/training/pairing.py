@@ -10,7 +10,7 @@ from allred.cells import Cells
 from allred.errors import AllredError
 from allred.evaluation.matching import match_points
 from allred.pipeline import analyze
-from allred.quality import DILUTED
+from allred.quality import is_doubt
 from allred.scoring import Grade
 from allred.settings import Settings
 from allred.slides.pixel_size import checked_pixel_size
@@ -49,8 +49,8 @@ class Pairing:
         except AllredError as error:
             raise AllredError(f"{labelled.name}: {error}") from error
         refusals = [flag for flag in result.flags if flag.declines and flag.from_image]
-        # A person's dots are the cure for dilution, so such an image is worth learning from.
-        refusal = next((flag.message for flag in refusals if flag.code != DILUTED), None)
+        # A person's dots settle a doubt, so such an image is worth learning from.
+        refusal = next((flag.message for flag in refusals if not is_doubt(flag)), None)
         return cls(labelled, cells, *rows, refusal)
 
     @property

@@ -6,11 +6,13 @@ import pytest
 import shapely
 
 import allred
+from allred.corrections import correct
 from allred.demo import DrawnSlide, draw_slide
 from allred.evaluation.matching import match_points
 from allred.methods import runtime
 from allred.methods.default import method
 from allred.methods.default.network import NucleusNetwork
+from allred.tables.point_set import Points
 from benchmarks import accuracy, restained, simulated
 from benchmarks.artefacts import artefacts
 
@@ -129,6 +131,24 @@ def test_faint_stain_in_a_cast_is_called_neither_way(field):
     assert refusal_of(simulated.analyze_pixels(tissue.stained(paint(1, 0.18), 0.15))) == "nonspecific_stain"
 
 
+def test_a_faint_region_is_declined_alone_and_stays_so_in_a_rescore(field):
+    tissue, paint = field
+    pixels = tissue.stained(paint(0.8, 0.12))
+    pixels[:, 500:] = tissue.stained(paint(0.8, 0.8))[:, 500:]
+    halves = [allred.Region(shapely.box(left, 0, left + 480, 700)) for left in (0, 520)]
+    result = allred.analyze(DrawnSlide(pixels, None, 0.5), halves)
+    unseen = correct(result, Points.of([], []), shown=np.zeros(len(result.cells), bool))
+    for scored in result, unseen:
+        assert [refusal_of(reading) for reading in (*scored.regions, scored)] == ["faint_stain", None, None]
+
+
+def test_stain_in_an_over_vivid_scan_is_not_dismissed_as_ink(data):
+    pixels = restained.read_field(data / "bcdata" / "00.jpg", 0.25).astype(float)
+    grey = pixels.mean(axis=2, keepdims=True)
+    result = simulated.analyze_pixels((2.2 * pixels - 1.2 * grey).clip(0, 255).astype(np.uint8))
+    assert refusal_of(result) == "odd_colour"
+
+
 def test_a_weak_tumour_under_a_heavy_cast_is_positive(field):
     tissue, paint = field
     assert simulated.analyze_pixels(tissue.stained(paint(1, 0.26), 0.35)).status == "positive"
@@ -170,7 +190,7 @@ def test_every_simulated_status_is_right(data, source):
 def test_dilution_never_gives_a_wrong_status(data):
     for case in simulated.graded_series(restained.breast(data), tumor_only=True):
         if case.result.status != case.true_status:
-            assert (case.result.status, case.result.flags[0].code) == ("indeterminate", "diluted")
+            assert refusal_of(case.result) == "may_be_diluted"
             assert case.percent in (2, 15)
 
 

@@ -89,11 +89,13 @@ def test_a_refusal_seen_in_the_image_stays(allred, scored, tmp_path):
 
 
 def test_a_refusal_for_dilution_stays_until_the_dots_are_corrected(allred, scored, tmp_path):
-    folder = scored([Flag("diluted", "Stroma decides.", declines=True, from_image=True)])
+    folder = scored([Flag("may_be_diluted", "Stroma decides.", declines=True, from_image=True)])
+    table = (folder / "cells.csv").read_text()
+    (folder / "cells.csv").write_text(table.replace(",1,W,", ",1,N,", 1))
     allred("rescore", folder / "cells.csv", "--out", "same")
     assert read_summary(tmp_path / "same/result.json").status == "indeterminate"
 
-    header, *rows = (folder / "cells.csv").read_text().splitlines()
+    header, *rows = table.splitlines()
     rows[300:600] = [row.replace(",1,N,", ",0,N,") for row in rows[300:600]]
     (folder / "cells.csv").write_text("\n".join([header, *rows]))
     allred("rescore", folder / "cells.csv", "--out", "new")

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from allred.methods.default.contrast import contrast_gain
-from allred.methods.default.doubts import Faint
 from allred.methods.default.neighbours import Neighbours
 from allred.methods.interface import Columns
 from allred.result import Flag
 from allred.stains import off_plane_share
 
 _CLEARLY_BROWN_OD = 0.15
+_USUAL_WEAK_OD = 0.16
 _CLEAN_BACKGROUND_OD = 0.05
 _HEAVY_BACKGROUND_OD = 0.12
 _MOST_BACKGROUND_OD = 0.2
@@ -42,6 +42,8 @@ class NuclearDab:
     found: Columns
     excess_od: NDArray[np.float32]
     """Inside over around, whatever the brown is."""
+    above_cast_od: NDArray[np.float32]
+    among_ink: NDArray[np.bool_]
     believed_od: NDArray[np.float32]
     doubted_od: NDArray[np.float32]
 
@@ -68,7 +70,7 @@ class NuclearDab:
         # A doubtful brown object is believed beside a sure positive, but not alone in unstained tissue.
         is_believed = sure_nearby >= _MIN_SURE_NEARBY
         stain_od = measured_od * is_stain
-        return cls(found, excess_od * ~is_ink, stain_od * is_believed, stain_od * ~is_believed)
+        return cls(found, excess_od, above_od, is_ink, stain_od * is_believed, stain_od * ~is_believed)
 
     def gain(self) -> float | None:
         is_positive = self.believed_od >= _CLEARLY_BROWN_OD
@@ -76,24 +78,28 @@ class NuclearDab:
         rows = is_positive | (self.found["centre"] >= _CLEAR_CENTRE)
         return contrast_gain(self.found["density"][rows], is_positive[rows])
 
-    def corrected_od(self, gain: float, weak_od: float) -> NDArray[np.float32]:
-        """A gain under 1 may drop the faintest few positives, but never a weakly stained tumour."""
+    def corrected_od(self, gain: float) -> NDArray[np.float32]:
+        """A gain under 1 may drop the faintest few positives, but never a weakly stained tumour.
+
+        It does not depend on a model's own limits, since those are fitted to it.
+        """
         corrected_od = (gain * self.believed_od).round(3).astype(np.float32)
-        was_positive, is_scored = self.believed_od >= weak_od, self.found["is_scored"]
-        is_lost = was_positive & (corrected_od < weak_od)
+        was_positive, is_scored = self.believed_od >= _USUAL_WEAK_OD, self.found["is_scored"]
+        is_lost = was_positive & (corrected_od < _USUAL_WEAK_OD)
         if np.sum(is_lost & is_scored) > _MOST_LOST_SHARE * np.sum(was_positive & is_scored):
-            corrected_od[is_lost] = weak_od
+            corrected_od[is_lost] = _USUAL_WEAK_OD
         return corrected_od
 
-    def faint(self, negative: NDArray[np.bool_], gain: float, weak_od: float) -> Faint:
-        """Counted among the given rows."""
-        share_of_limit = gain * self.excess_od[negative] / weak_od
-        is_clean = self.found["around_od"][negative] < _CLEAN_BACKGROUND_OD
-        return Faint(
-            on_clean=int(np.sum(is_clean & (share_of_limit >= 0.5) & (share_of_limit < 1))),
-            on_brown=int(np.sum(~is_clean & (share_of_limit >= 0.5))),
-            taken_for_cast=int(np.sum(~is_clean & (share_of_limit >= 1))),
-        )
+    def near_misses(self, least_od: float) -> dict[str, NDArray[np.bool_]]:
+        """Why a nucleus that is brown might not have reached `least_od`, by the names of `Evidence`."""
+        is_clean = self.found["around_od"] < _CLEAN_BACKGROUND_OD
+        is_enough = self.excess_od >= least_od
+        return {
+            "faint": (self.excess_od >= least_od / 2) & ~is_enough & is_clean & ~self.among_ink,
+            "taken_for_cast": is_enough & (self.above_cast_od < least_od) & ~self.among_ink,
+            "taken_for_ink": is_enough & self.among_ink,
+            "among_ink": self.among_ink,
+        }
 
     def flags(self, gain: float) -> Iterator[Flag]:
         around_od = self.found["around_od"]

@@ -5,22 +5,19 @@ from math import ceil
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
-from allred.cells import Cells, count_grades
+from allred.cells import Cells
 from allred.methods.default import maps
 from allred.methods.default.detection import TileDetector
-from allred.methods.default.doubts import blur_flags, dilution_flags, faint_flags
+from allred.methods.default.doubts import Evidence
 from allred.methods.default.grading import NuclearDab
 from allred.methods.default.neighbours import Neighbours
 from allred.methods.default.parameters import Parameters
 from allred.methods.default.peaks import are_nuclei
 from allred.methods.default.tumor import are_blurred, are_surely_tumor, are_tumor
-from allred.methods.interface import ALIGNMENT_PX, EVERY_NUCLEUS_COUNTED, Columns, Detector
+from allred.methods.interface import ALIGNMENT_PX, EVERY_NUCLEUS_COUNTED, Columns, Conclusion, Detector
 from allred.methods.model_folder import ModelFolder
 from allred.methods.runtime import load_network
-from allred.result import Flag
-from allred.scoring import Counts, Grade
 from allred.settings import Settings
 from allred.slides.slide import PixelSize, Rgb
 from allred.stains import SlideColour
@@ -49,30 +46,33 @@ class DefaultMethod:
         self._slide_gain = NuclearDab.of(found, neighbours, self._parameters.min_stained).gain()
         return detect
 
-    def conclude(self, found: Columns, pixel_size: PixelSize, settings: Settings) -> tuple[Cells, list[Flag]]:
+    def conclude(self, found: Columns, pixel_size: PixelSize, settings: Settings) -> Conclusion:
         found, neighbours = self._nuclei(found, pixel_size)
         dab = NuclearDab.of(found, neighbours, self._parameters.min_stained)
         # The samples make grades independent of the outlines, but can miss a small stained tumour.
         gain = self._slide_gain or dab.gain() or 1.0
         limits_od = self._parameters.grade_limits_od
-        dab_od = dab.corrected_od(gain, limits_od[0])
+        dab_od = dab.corrected_od(gain)
         grade = np.searchsorted(np.array(limits_od, np.float32), dab_od, side="right").astype(np.uint8)
 
-        def count(rows: NDArray[np.bool_]) -> Counts:
-            return count_grades(grade[rows & found["is_scored"]])
-
-        flags = list(dab.flags(gain))
         if settings.all_nuclei:
-            tumor = np.ones(len(grade), bool)
-            flags.append(EVERY_NUCLEUS_COUNTED)
+            is_likely, is_blurred, is_sure = np.ones(len(grade), bool), *np.zeros((2, len(grade)), bool)
         else:
             is_likely = are_tumor(found, neighbours, self._parameters.min_tumor)
-            tumor = is_likely & ~are_blurred(found, neighbours)
-            flags += blur_flags(count(tumor), count(is_likely), settings.marker)
-            flags += dilution_flags(count(tumor), count(tumor & are_surely_tumor(found)), settings.marker)
-        faint = dab.faint(tumor & found["is_scored"] & (grade == Grade.N), gain, limits_od[0])
-        flags += faint_flags(count(tumor), faint, settings.marker)
-        return Cells.of(found["x_px"], found["y_px"], grade, tumor, dab_od), flags
+            is_blurred, is_sure = are_blurred(found, neighbours), are_surely_tumor(found)
+        tumor = is_likely & ~is_blurred
+        evidence = Evidence(
+            marker=settings.marker,
+            grade=grade,
+            tumor=tumor,
+            surely_tumor=is_sure,
+            blurred_tumor=is_likely & is_blurred,
+            **dab.near_misses(limits_od[0] / gain),
+        )
+        flags = [*dab.flags(gain), *([EVERY_NUCLEUS_COUNTED] if settings.all_nuclei else [])]
+        return Conclusion(
+            Cells.of(found["x_px"], found["y_px"], grade, tumor, dab_od), flags, evidence.doubts
+        )
 
     def _nuclei(self, peaks: Columns, pixel_size: PixelSize) -> tuple[Columns, Neighbours]:
         def neighbours(found: Columns) -> Neighbours:

@@ -17,7 +17,7 @@ from allred.methods.fauzi2022.parameters import (
     SCORE_RADIUS_PX,
     Parameters,
 )
-from allred.methods.interface import EVERY_NUCLEUS_COUNTED, Columns, Detector
+from allred.methods.interface import EVERY_NUCLEUS_COUNTED, Columns, Conclusion, Detector
 from allred.methods.model_folder import ModelFolder
 from allred.methods.runtime import load_network
 from allred.result import Flag
@@ -56,8 +56,9 @@ class Fauzi2022:
         """The paper estimates nothing from the slide: it works on the scanner's colours."""
         return self._detect
 
-    def conclude(self, found: Columns, pixel_size: PixelSize, settings: Settings) -> tuple[Cells, list[Flag]]:
-        return Cells.of(found["x_px"], found["y_px"], found["grade"]), [EVERY_NUCLEUS_COUNTED, _COLOUR_RULE]
+    def conclude(self, found: Columns, pixel_size: PixelSize, settings: Settings) -> Conclusion:
+        cells = Cells.of(found["x_px"], found["y_px"], found["grade"])
+        return Conclusion(cells, [EVERY_NUCLEUS_COUNTED, _COLOUR_RULE])
 
     def _detect(self, window: Rgb) -> Columns:
         x_px, y_px = centroids(self._regress(window[None])[0], self._parameters)

@@ -7,7 +7,7 @@ import numpy as np
 
 from allred.cells import Cells
 from allred.errors import AllredError
-from allred.methods.interface import EVERY_NUCLEUS_COUNTED, Columns, Detector, Method
+from allred.methods.interface import EVERY_NUCLEUS_COUNTED, Columns, Conclusion, Detector, Method
 from allred.methods.model_folder import ModelFolder
 from allred.methods.sarikoc2013.features import FEATURES, measure
 from allred.methods.sarikoc2013.segmentation import PIXEL_SIZE_UM, Parameters, otsu_threshold, segment
@@ -50,8 +50,9 @@ class Sarikoc2013:
 
         return detect
 
-    def conclude(self, found: Columns, pixel_size: PixelSize, settings: Settings) -> tuple[Cells, list[Flag]]:
-        return Cells.of(found["x_px"], found["y_px"], found["grade"]), [EVERY_NUCLEUS_COUNTED, _ONE_THRESHOLD]
+    def conclude(self, found: Columns, pixel_size: PixelSize, settings: Settings) -> Conclusion:
+        cells = Cells.of(found["x_px"], found["y_px"], found["grade"])
+        return Conclusion(cells, [EVERY_NUCLEUS_COUNTED, _ONE_THRESHOLD])
 
 
 def load(folder: ModelFolder) -> Method:
