@@ -2,7 +2,7 @@ $schema: https://raw.githubusercontent.com/cytomine/cytomine/refs/heads/main/app
 name: Allred
 name_short: allred
 namespace: allred.score
-version: 0.1.0
+version: 0.2.0
 description: >-
   Finds and grades the tumour nuclei of an ER- or PR-stained breast slide, and gives the Allred score,
   a report and a dot on each nucleus. For research use; not a medical device.
@@ -18,7 +18,7 @@ configuration:
   input_folder: /inputs
   output_folder: /outputs
   image:
-    file: /allred.score-0.1.0.tar
+    file: /allred.score-0.2.0.tar
   resources:
     ram: 4Gi
     cpus: 2

@@ -23,6 +23,7 @@ class Doubt(StrEnum):
     DILUTION = "may_be_diluted"
     FAINT_STAIN = "faint_stain"
     NONSPECIFIC_STAIN = "nonspecific_stain"
+    BROWN_PATCHES = "brown_patches"
     ODD_COLOUR = "odd_colour"
     BLURRED_PATCHES = "blurred_patches"
 

@@ -149,6 +149,13 @@ def test_stain_in_an_over_vivid_scan_is_not_dismissed_as_ink(data):
     assert refusal_of(result) == "odd_colour"
 
 
+def test_a_brown_edge_gives_no_positive_status(data):
+    tissue = restained.breast(data)
+    edge = next(density for name, density in artefacts(tissue) if name == "a brown edge")
+    result = simulated.analyze_pixels(tissue.stained(np.zeros(len(tissue.tumor)), 0, edge))
+    assert refusal_of(result) == "brown_patches"
+
+
 def test_a_weak_tumour_under_a_heavy_cast_is_positive(field):
     tissue, paint = field
     assert simulated.analyze_pixels(tissue.stained(paint(1, 0.26), 0.35)).status == "positive"

@@ -18,6 +18,7 @@ Mask = NDArray[np.bool_]
 
 _NOTABLE_RATIO = 1.25
 _GROSS_RATIO = 2.0
+_MIN_POSITIVES = 5
 _REVIEW = "Check the dots; if you correct them, a rescore gives the score."
 
 
@@ -36,6 +37,9 @@ class Evidence:
     taken_for_cast: Mask
     taken_for_ink: Mask
     among_ink: Mask
+    on_clean: Mask
+    hardly_above_brown: Mask
+    """In a heavy background, and not much browner than it."""
 
     def doubts(self, rows: NDArray[np.intp]) -> list[Flag]:
         tumor = rows[self.tumor[rows]]
@@ -45,6 +49,10 @@ class Evidence:
         if counted.total >= scoring.MIN_NUCLEI:
             flags += self._ink(counted, int(self.taken_for_ink[negative].sum()), self.among_ink[tumor].mean())
             flags += self._cast(counted, int(self.taken_for_cast[negative].sum()))
+            if self.on_clean[tumor].mean() >= 0.5:
+                flags += self._patch(
+                    counted, count_grades(self.grade[tumor[~self.hardly_above_brown[tumor]]])
+                )
             flags += self._faint(counted, int(self.faint[negative].sum()))
             flags += self._dilution(counted, count_grades(self.grade[tumor[self.surely_tumor[tumor]]]))
         return flags
@@ -80,6 +88,15 @@ class Evidence:
             )
             yield _flag(Doubt.NONSPECIFIC_STAIN, message, declines=True)
 
+    def _patch(self, counted: Counts, elsewhere: Counts) -> Iterator[Flag]:
+        is_mostly_there = counted.positive > 2 * elsewhere.positive
+        if is_mostly_there and elsewhere.is_under_1_percent and not counted.is_under_1_percent:
+            message = (
+                "The result is over 1% only through nuclei in patches of heavy brown background, as at a "
+                "dried edge. Leave those patches out of the regions."
+            )
+            yield _flag(Doubt.BROWN_PATCHES, message, declines=True)
+
     def _faint(self, counted: Counts, faint: int) -> Iterator[Flag]:
         if choice := self._choice(counted, _with_more_weak(counted, faint)):
             message = (
@@ -93,7 +110,9 @@ class Evidence:
 
         If the surest nuclei are stained more often than the whole count, the others are probably not tumour.
         """
-        if surest.total < scoring.MIN_NUCLEI or surest.percent_positive <= counted.percent_positive:
+        if surest.total < scoring.MIN_NUCLEI or surest.positive < _MIN_POSITIVES:
+            return
+        if surest.percent_positive <= counted.percent_positive:
             return
         is_beyond_chance = scoring.percent_interval(surest)[0] > counted.percent_positive
         is_clear = is_beyond_chance and surest.percent_positive >= _NOTABLE_RATIO * counted.percent_positive

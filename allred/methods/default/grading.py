@@ -90,15 +90,18 @@ class NuclearDab:
             corrected_od[is_lost] = _USUAL_WEAK_OD
         return corrected_od
 
-    def near_misses(self, least_od: float) -> dict[str, NDArray[np.bool_]]:
-        """Why a nucleus that is brown might not have reached `least_od`, by the names of `Evidence`."""
-        is_clean = self.found["around_od"] < _CLEAN_BACKGROUND_OD
+    def evidence(self, least_od: float) -> dict[str, NDArray[np.bool_]]:
+        """Why each nucleus is doubtful, by the field names of `Evidence`. `least_od` is the weak limit."""
+        around_od = self.found["around_od"]
+        is_clean = around_od < _CLEAN_BACKGROUND_OD
         is_enough = self.excess_od >= least_od
         return {
             "faint": (self.excess_od >= least_od / 2) & ~is_enough & is_clean & ~self.among_ink,
             "taken_for_cast": is_enough & (self.above_cast_od < least_od) & ~self.among_ink,
             "taken_for_ink": is_enough & self.among_ink,
             "among_ink": self.among_ink,
+            "on_clean": is_clean,
+            "hardly_above_brown": (around_od >= _HEAVY_BACKGROUND_OD) & (self.excess_od < 2 * around_od),
         }
 
     def flags(self, gain: float) -> Iterator[Flag]:

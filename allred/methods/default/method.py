@@ -67,7 +67,7 @@ class DefaultMethod:
             tumor=tumor,
             surely_tumor=is_sure,
             blurred_tumor=is_likely & is_blurred,
-            **dab.near_misses(limits_od[0] / gain),
+            **dab.evidence(limits_od[0] / gain),
         )
         flags = [*dab.flags(gain), *([EVERY_NUCLEUS_COUNTED] if settings.all_nuclei else [])]
         return Conclusion(
