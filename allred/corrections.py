@@ -166,13 +166,15 @@ def _reassess(cells: Cells, earlier: Summary, flags: Sequence[Flag]) -> Result:
         flags = [*flags, Flag("dots_outside", message)]
     seen_in_image = [flag for flag in earlier.flags if flag.from_image and not is_doubt(flag)]
     inside = cells[~is_outside]
+    outlined = [reading for reading in earlier.regions if reading.outline_wkt]
 
     def doubts(region: int | None, rows: Rows) -> list[Flag]:
         before = earlier if region is None else outlined[region]
-        is_settled = _differ_materially(before.counts, inside[rows].tumor_counts(), earlier.run)
-        return [_settled(flag) if is_settled else flag for flag in before.flags if is_doubt(flag)]
+        raised = list(filter(is_doubt, before.flags))
+        if raised and _differ_materially(before.counts, inside[rows].tumor_counts(), earlier.run):
+            return list(map(_settled, raised))
+        return raised
 
-    outlined = [reading for reading in earlier.regions if reading.outline_wkt]
     return assessment.assess(inside, regions, earlier.run, [*seen_in_image, *flags], doubts)
 
 

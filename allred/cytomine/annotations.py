@@ -85,7 +85,8 @@ class Annotations:
             }
             return max(filter(shared.get, shared), key=shared.__getitem__, default=None)
 
-        return [replace(copy, parent=parent(copy)) for copy in copies if parent(copy) != copy.id]
+        linked = (replace(copy, parent=parent(copy)) for copy in copies)
+        return [copy for copy in linked if copy.parent != copy.id]
 
     def add(self, shapes: Sequence[Bounds], terms: Sequence[int | None]) -> None:
         """One attempt. It raises `Unsettled` unless the reply names an id for every one.

@@ -9,9 +9,11 @@ import allred
 from allred.corrections import correct
 from allred.demo import DrawnSlide, draw_slide
 from allred.evaluation.matching import match_points
-from allred.methods import runtime
+from allred.methods import runtime, shipped_model
 from allred.methods.default import method
 from allred.methods.default.network import NucleusNetwork
+from allred.methods.default.parameters import Parameters
+from allred.methods.model_folder import ModelFolder
 from allred.tables.point_set import Points
 from benchmarks import accuracy, restained, simulated
 from benchmarks.artefacts import artefacts
@@ -168,6 +170,17 @@ def test_black_nuclei_elsewhere_do_not_cost_weak_ones_their_status(field):
     result = allred.analyze(DrawnSlide(pixels, None, 0.5), [allred.Region(shapely.box(0, 0, 600, 700))])
     assert "contrast_corrected" in {flag.code for flag in result.flags}
     assert result.status == "low_positive"
+
+
+def test_measured_dab_does_not_depend_on_the_grade_limits(field, tmp_path):
+    tissue, paint = field
+    pixels = tissue.stained(np.maximum(paint(0.5, 0.33), paint(0.1, 2.5)))
+    files = ModelFolder.open(shipped_model("default")).files()
+    ModelFolder.write(tmp_path, "default", Parameters(grade_limits_od=(0.29, 0.5, 0.9)), files)
+    shipped, calibrated = (simulated.analyze_pixels(pixels, model=model) for model in (None, tmp_path))
+    assert "contrast_corrected" in {flag.code for flag in shipped.flags}
+    assert np.array_equal(shipped.cells.dab_od, calibrated.cells.dab_od)
+    assert calibrated.counts.positive < shipped.counts.positive / 2
 
 
 def test_a_stained_patch_out_of_focus_declines_the_score(field):

@@ -56,7 +56,8 @@ class DefaultMethod:
         grade = np.searchsorted(np.array(limits_od, np.float32), dab_od, side="right").astype(np.uint8)
 
         if settings.all_nuclei:
-            is_likely, is_blurred, is_sure = np.ones(len(grade), bool), *np.zeros((2, len(grade)), bool)
+            is_likely = np.ones(len(grade), bool)
+            is_blurred = is_sure = ~is_likely
         else:
             is_likely = are_tumor(found, neighbours, self._parameters.min_tumor)
             is_blurred, is_sure = are_blurred(found, neighbours), are_surely_tumor(found)

@@ -109,7 +109,7 @@ class Atlas:
 
         steps = torch.arange(dice.side_px, device=dice.device) - (dice.side_px - 1) / 2
         scale, stretch = dice.log_uniform(0.78, 1.25), dice.log_uniform(0.88, 1.14)
-        # Retrieving an antigen shrinks the tissue, so nuclei are smaller than in H&E.
+        # Nuclei on immunostained slides are often smaller than in the H&E sets.
         scale = scale * dice.log_uniform(0.9, 1.5) ** self._is_eosin[chosen]
         across = steps.view(1, 1, 1, -1) * scale * stretch * (2 * dice.chance(0.5) - 1)
         down = steps.view(1, 1, -1, 1) * scale / stretch

@@ -213,7 +213,7 @@ def _tissue_density(crops: Crops) -> Tensor:
 def _dirt(artefacts: Tensor, dab_colour: Tensor, dice: Dice) -> Tensor:
     """Real ink and debris, sometimes in another colour, and granules of pigment.
 
-    Smooth black blots are left out: they taught the network to reject real saturated nuclei.
+    Smooth black blots are left out: they teach the network to reject real saturated nuclei.
     """
     ink = artefacts * dice.chance(0.05) * (1 + dice.uniform(-0.7, 0.4, 3) * dice.chance(0.4))
     clusters = torch.sigmoid(3 * (dice.noise(16) - dice.uniform(0.8, 2.2)))
