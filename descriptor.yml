@@ -2,7 +2,7 @@ $schema: https://raw.githubusercontent.com/cytomine/cytomine/refs/heads/main/app
 name: Allred
 name_short: allred
 namespace: allred.score
-version: 0.2.0
+version: 0.3.0
 description: >-
   Finds and grades the tumour nuclei of an ER- or PR-stained breast slide, and gives the Allred score,
   a report and a dot on each nucleus. For research use; not a medical device.
@@ -18,7 +18,7 @@ configuration:
   input_folder: /inputs
   output_folder: /outputs
   image:
-    file: /allred.score-0.2.0.tar
+    file: /allred.score-0.3.0.tar
   resources:
     ram: 4Gi
     cpus: 2
@@ -90,7 +90,7 @@ inputs:
   show_at_most:
     display_name: Most dots
     description: Past this number, dots go to sample fields. Every nucleus is still scored. 0 lifts the limit.
-    default: 50000
+    default: 100000
     type:
       id: integer
       geq: 0

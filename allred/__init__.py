@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 # ONNX Runtime sends usage reports to its maker unless this is set before it is imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["AllredError", "Region", "Result", "Role", "Settings", "analyze"]
 
 _MODULE_OF = {

@@ -14,3 +14,7 @@ class PixelSizeError(AllredError):
 
     def __str__(self) -> str:
         return f"{self.problem} Give the true size in microns per pixel with --mpp."
+
+
+def unexpected(error: Exception) -> str:
+    return f"The program failed ({type(error).__name__}). Send its log to your administrator."

@@ -35,4 +35,6 @@ def test_imports_point_downwards():
 
 
 def test_only_the_gateway_imports_the_cytomine_client():
-    assert {path.as_posix() for path, name in imports() if name[0] == "cytomine"} == {"cytomine/gateway.py"}
+    assert {path.as_posix() for path, name in imports() if name[0] == "cytomine"} == {
+        "cytomine/server/gateway.py"
+    }

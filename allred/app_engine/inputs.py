@@ -8,10 +8,9 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from allred.cytomine.request import DEFAULT_MAX_POINTS
 from allred.errors import AllredError
 from allred.regions import Region, Role, has_role
-from allred.settings import Marker, MethodName, Settings
+from allred.settings import DEFAULT_MAX_POINTS, Marker, MethodName, Settings
 from allred.slides.slide import TURNED, Slide
 
 IMAGE = "image"

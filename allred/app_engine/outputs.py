@@ -11,12 +11,12 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from allred.app_engine.inputs import Choices, flipped
-from allred.cytomine.fields import choose_shown
 from allred.display import counts_text, status_text
 from allred.report import wording
 from allred.report.atomic import write_together
 from allred.report.files import cells_csv, result_json
 from allred.report.page import render_report
+from allred.report.sample_fields import choose_shown
 from allred.result import Result
 from allred.scoring import Grade
 from allred.slides.slide import Slide

@@ -6,11 +6,10 @@ from pathlib import Path
 
 from allred.app_engine.inputs import IMAGE, Choices, read_outlines
 from allred.app_engine.outputs import Outputs, of_failure, of_result, write_outputs
-from allred.cytomine.outcomes import unexpected
-from allred.cytomine.properties import headline
-from allred.errors import AllredError, PixelSizeError
+from allred.errors import AllredError, PixelSizeError, unexpected
 from allred.pipeline import analyze
 from allred.report.atomic import check_writable
+from allred.report.wording import sentence
 from allred.slides.files import open_slide
 
 
@@ -41,7 +40,7 @@ def _scored(inputs: Path) -> Outputs:
     with open_slide(inputs / IMAGE) as slide:
         regions = read_outlines(inputs, slide, choices.score_all_tissue)
         result = analyze(slide, regions, choices.settings())
-        print(headline(result), flush=True)
+        print(sentence(result, result.run), flush=True)
         return of_result(result, slide, choices)
 
 

@@ -75,7 +75,7 @@ def score(
     Example: allred cytomine score --image 1234 --region-term Tumour
     """
     from allred.cli.terminal import working
-    from allred.cytomine import score as action
+    from allred.cytomine.actions import score as action
 
     folder = Path(model) if model and Path(model).is_dir() else None
     request = Request(
@@ -120,7 +120,7 @@ def rescore(
     Example: allred cytomine rescore --image 1234
     """
     from allred.cli.terminal import working
-    from allred.cytomine import rescore as action
+    from allred.cytomine.actions import rescore as action
 
     request = Request(
         project=project,
@@ -157,7 +157,7 @@ def compare(
     Example: allred cytomine compare --project 12 --layer reader1
     """
     from allred.cli.terminal import print_figures, working
-    from allred.cytomine import compare as action
+    from allred.cytomine.actions import compare as action
     from allred.evaluation.text import comparison_text
 
     request = Request(
@@ -193,7 +193,7 @@ def agreement(
     Example: allred cytomine agreement --project 12 --property "Manual Allred"
     """
     from allred.cli.terminal import print_figures, working
-    from allred.cytomine.raters import read_raters
+    from allred.cytomine.actions.raters import read_raters
     from allred.evaluation import agreement as statistics
     from allred.evaluation.text import agreement_text
     from allred.report.atomic import write_atomically
@@ -241,7 +241,7 @@ def train(
     """
     from allred.cli.readout import say
     from allred.cli.terminal import working
-    from allred.cytomine import train as action
+    from allred.cytomine.actions import train as action
 
     chosen = TrainingOptions(
         method=method,

@@ -9,12 +9,12 @@ from msgspec import json
 from typer import Exit
 
 from allred.cli.readout import progress_bar, say
-from allred.cytomine.credentials import Credentials
-from allred.cytomine.gateway import Gateway
+from allred.cytomine.actions.batch import Batch, Outcome
 from allred.cytomine.keeping import rescue_files
-from allred.cytomine.outcomes import Batch, Outcome
-from allred.cytomine.records import Image, User
 from allred.cytomine.request import Request
+from allred.cytomine.server.credentials import Credentials
+from allred.cytomine.server.gateway import Gateway
+from allred.cytomine.server.records import Image, User
 from allred.cytomine.workspace import Workspace
 
 

@@ -6,8 +6,8 @@ from typing import Annotated, NoReturn
 
 import msgspec
 
-from allred.cytomine.credentials import Credentials
 from allred.cytomine.request import DEFAULT_MAX_POINTS, Request, Wording
+from allred.cytomine.server.credentials import Credentials
 from allred.errors import AllredError
 from allred.scoring import GRADE_NAMES
 from allred.settings import Marker, MethodName, Settings

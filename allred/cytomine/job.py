@@ -12,14 +12,14 @@ from typing import Any
 
 from msgspec import Struct, json
 
-from allred.cytomine.credentials import Credentials
+from allred.cytomine.actions.batch import Batch, Outcome
 from allred.cytomine.form import Form, Launch
-from allred.cytomine.gateway import Gateway, Refused
 from allred.cytomine.keeping import rescue_files
-from allred.cytomine.outcomes import Batch, Outcome, unexpected
-from allred.cytomine.records import Image, User
+from allred.cytomine.server.credentials import Credentials
+from allred.cytomine.server.gateway import Gateway, Refused
+from allred.cytomine.server.records import Image, User
 from allred.cytomine.workspace import Workspace
-from allred.errors import AllredError
+from allred.errors import AllredError, unexpected
 
 RUNNING, SUCCESS, FAILED = 2, 3, 4
 _COMMENT_CHARACTERS = 250
@@ -145,11 +145,11 @@ def _worked(job: Job, launch: Launch, user: User) -> tuple[int, str]:
 def _act(form: Form, batch: Batch, job: Job) -> None:
     # Imported as needed: only the review's steps need SciPy and the table readers.
     if form.rescore:
-        from allred.cytomine.rescore import rescore
+        from allred.cytomine.actions.rescore import rescore
 
         rescore(batch)
     elif form.compare:
-        from allred.cytomine.compare import compare
+        from allred.cytomine.actions.compare import compare
         from allred.evaluation.text import comparison_text
 
         if figures := compare(batch):
@@ -157,7 +157,7 @@ def _act(form: Form, batch: Batch, job: Job) -> None:
             files = {"comparison.txt": text.encode(), "comparison.json": json.format(json.encode(figures))}
             job.keep("Comparison", files)
     else:
-        from allred.cytomine.score import score
+        from allred.cytomine.actions.score import score
 
         score(batch)
 

@@ -3,9 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from allred.settings import Settings
-
-DEFAULT_MAX_POINTS = 50_000
+from allred.settings import DEFAULT_MAX_POINTS, Settings
 
 TermChoice = int | str | None
 """A term's id or name."""

@@ -5,9 +5,9 @@ from functools import partial
 from http import HTTPStatus
 from itertools import count
 
-from allred.cytomine.gateway import Refused
-from allred.cytomine.records import Listing, Term
 from allred.cytomine.request import TermChoice
+from allred.cytomine.server.gateway import Refused
+from allred.cytomine.server.records import Listing, Term
 from allred.cytomine.workspace import Workspace
 from allred.errors import AllredError
 from allred.scoring import GRADE_COLOURS, GRADE_NAMES, Grade

@@ -6,10 +6,10 @@ from functools import cached_property
 from http import HTTPStatus
 from typing import Self, TypeVar
 
-from allred.cytomine.gateway import Gateway, Refused
-from allred.cytomine.records import Identified, Image, Listing, Project, User
 from allred.cytomine.request import Request
-from allred.cytomine.slide import RemoteSlide
+from allred.cytomine.server.gateway import Gateway, Refused
+from allred.cytomine.server.records import Identified, Image, Listing, Project, User
+from allred.cytomine.server.slide import RemoteSlide
 from allred.errors import AllredError
 
 T = TypeVar("T")

@@ -92,3 +92,15 @@ def record(run: Run) -> list[tuple[str, str]]:
     if run.white_point_rgb:
         facts.append(("White point (RGB)", ", ".join(map(str, run.white_point_rgb))))
     return facts + [(name.replace("_", " ").capitalize(), note) for name, note in run.reader_notes.items()]
+
+
+def sentence(reading: Reading, run: Run) -> str:
+    """The whole score or, where there is none, the reason."""
+    start = f"{run.marker} {status_text(reading.status).lower()}"
+    if (score := reading.allred) is None:
+        return f"{start}. {' '.join(flag.message for flag in reading.flags if flag.declines)}"
+    return (
+        f"{start}: {percent(reading.counts.percent_positive)} of {reading.counts.total} tumour nuclei, "
+        f"Allred {score.proportion} + {score.intensity} = {score.total}, "
+        f"H-score {reading.counts.h_score:.0f}."
+    )

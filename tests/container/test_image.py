@@ -66,7 +66,8 @@ def test_every_package_has_its_pinned_version(image):
 
 
 def test_nothing_is_compiled_at_start(image):
-    modules = "import allred.cytomine.job, allred.cytomine.score, allred.app_engine.task, onnxruntime, jinja2"
+    modules = "import allred.cytomine.job, allred.cytomine.actions.score, allred.app_engine.task"
+    modules += ", onnxruntime, jinja2"
     done = image.run("-v", "-c", modules, entrypoint=PYTHON)
     sources = re.findall(r"^# code object from '?(.+?)'?$", done.stderr, re.MULTILINE)
     assert done.returncode == 0 and len(sources) > 300

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import shapely
 
-from allred.cytomine.credentials import Credentials
-from allred.cytomine.gateway import Gateway
-from allred.cytomine.records import Image
-from allred.cytomine.slide import RemoteSlide
+from allred.cytomine.server.credentials import Credentials
+from allred.cytomine.server.gateway import Gateway
+from allred.cytomine.server.records import Image
+from allred.cytomine.server.slide import RemoteSlide
 from allred.errors import AllredError
 from allred.slides.slide import Box
 from tests.cytomine.lab import KEYS, TERM_NAMES, Lab, counts_text, synthetic

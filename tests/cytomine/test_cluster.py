@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from allred.cytomine import score
+from allred.cytomine.actions import score
 from tests.cytomine.lab import KEYS, synthetic
 
 pytestmark = pytest.mark.full

@@ -5,8 +5,8 @@ import json
 import pytest
 import shapely
 
-from allred.cytomine import annotations
-from allred.cytomine.ledger import LEDGER_FILE
+from allred.cytomine.publish.ledger import LEDGER_FILE
+from allred.cytomine.server import annotations
 from tests.cytomine.lab import FIGURES, KEYS, TERM_NAMES, counts_text, synthetic
 
 

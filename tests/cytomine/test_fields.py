@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from allred.cells import Cells
-from allred.cytomine import slide as remote
-from allred.cytomine.credentials import Credentials
-from allred.cytomine.fields import choose_shown
-from allred.cytomine.gateway import Gateway
-from allred.cytomine.records import Image, User
+from allred.cytomine.server import slide as remote
+from allred.cytomine.server.credentials import Credentials
+from allred.cytomine.server.gateway import Gateway
+from allred.cytomine.server.records import Image, User
 from allred.demo import DrawnSlide
+from allred.report.sample_fields import choose_shown
 from allred.slides.slide import Box
 from tests.cytomine.lab import counts_text, synthetic
 from tests.standin.messages import Reply

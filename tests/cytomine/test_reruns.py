@@ -3,8 +3,8 @@
 import pytest
 import shapely
 
-from allred.cytomine import board
-from allred.cytomine.ledger import LEDGER_FILE
+from allred.cytomine.publish import board
+from allred.cytomine.publish.ledger import LEDGER_FILE
 from allred.settings import MethodName
 from tests.cytomine.lab import FIGURES, KEYS
 from tests.standin.messages import Refusal

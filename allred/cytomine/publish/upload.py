@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from allred.cytomine.annotations import Annotation, Annotations
-from allred.cytomine.gateway import Unsettled
-from allred.cytomine.ledger import Ledger, Mark
+from allred.cytomine.publish.ledger import Ledger, Mark
+from allred.cytomine.server.annotations import Annotation, Annotations
+from allred.cytomine.server.gateway import Unsettled
 from allred.errors import AllredError
 
 # A batch locks the project for everyone who is drawing in it, so its size follows the server's speed.

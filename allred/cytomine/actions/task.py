@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from allred.cells import Cells
-from allred.cytomine.credentials import KEY_VARIABLES, Credentials
-from allred.cytomine.gateway import Gateway
-from allred.cytomine.models import unpacked
-from allred.cytomine.records import Image, User
-from allred.cytomine.slide import RemoteSlide
+from allred.cytomine.actions.models import unpacked
+from allred.cytomine.server.credentials import KEY_VARIABLES, Credentials
+from allred.cytomine.server.gateway import Gateway
+from allred.cytomine.server.records import Image, User
+from allred.cytomine.server.slide import RemoteSlide
 from allred.errors import AllredError
 from allred.pipeline import Progress, analyze
 from allred.regions import Region

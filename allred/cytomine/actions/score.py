@@ -6,19 +6,20 @@ from functools import partial
 from itertools import islice
 
 from allred.cluster import open_executor
-from allred.cytomine.analysis import Files, Task
-from allred.cytomine.annotations import Annotations
-from allred.cytomine.board import Board
+from allred.cytomine.actions.batch import Batch, Outcome
+from allred.cytomine.actions.models import chosen_model
+from allred.cytomine.actions.outlines import RegionTerms
+from allred.cytomine.actions.task import Files, Task
 from allred.cytomine.keeping import save_files
-from allred.cytomine.models import chosen_model
-from allred.cytomine.outcomes import Batch, Outcome
-from allred.cytomine.outlines import RegionTerms
-from allred.cytomine.properties import Edition, headline
-from allred.cytomine.publishing import Publication
-from allred.cytomine.records import Image
+from allred.cytomine.publish.board import Board
+from allred.cytomine.publish.properties import Edition
+from allred.cytomine.publish.publishing import Publication
+from allred.cytomine.server.annotations import Annotations
+from allred.cytomine.server.records import Image
 from allred.cytomine.terms import Ontology
 from allred.errors import AllredError
 from allred.regions import Role, has_role
+from allred.report.wording import sentence
 from allred.result import Result
 from allred.slides.pixel_size import checked_pixel_size
 
@@ -133,7 +134,7 @@ class _Scoring:
         if request.dry_run:
             terms = [f"Would create the term {name}." for name in self._ontology.planned]
             details = [*terms, *publication.preview()]
-        batch.add(Outcome(task.name, headline(result), notes=publication.notes, details=details))
+        batch.add(Outcome(task.name, sentence(result, run), notes=publication.notes, details=details))
 
     def _progress(self, share: float, step: str) -> None:
         self._batch.shell.progress((self.images_done + share) / self._image_count, step)

@@ -4,15 +4,16 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from allred.cytomine.analysis import result_files
-from allred.cytomine.board import Board
-from allred.cytomine.edits import Edits
+from allred.cytomine.actions.batch import Batch, Outcome
+from allred.cytomine.actions.edits import Edits
+from allred.cytomine.actions.task import result_files
 from allred.cytomine.keeping import save_files
-from allred.cytomine.outcomes import Batch, Outcome
-from allred.cytomine.posting import Posting
-from allred.cytomine.properties import CORRECTIONS, Edition, corrections_text, headline
-from allred.cytomine.records import Image
+from allred.cytomine.publish.board import Board
+from allred.cytomine.publish.posting import Posting
+from allred.cytomine.publish.properties import CORRECTIONS, Edition, corrections_text
+from allred.cytomine.server.records import Image
 from allred.cytomine.terms import Ontology
+from allred.report.wording import sentence
 
 
 def rescore(batch: Batch) -> None:
@@ -49,4 +50,6 @@ def _rescore(batch: Batch, image: Image, ontology: Ontology) -> None:
         posting.post(files)
     notes = [*edits.notes, *posting.notes]
     details = posting.preview() if request.dry_run else []
-    batch.add(Outcome(workspace.name_of(image), f"{headline(result)} {changes}.", False, notes, details))
+    batch.add(
+        Outcome(workspace.name_of(image), f"{sentence(result, result.run)} {changes}.", False, notes, details)
+    )

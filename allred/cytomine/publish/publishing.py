@@ -5,14 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from allred.cells import Cells
-from allred.cytomine.analysis import CELLS_FILE, FILE_NAMES, Files, read_cells
-from allred.cytomine.board import Board
-from allred.cytomine.fields import choose_shown
-from allred.cytomine.ledger import Mark, Published
-from allred.cytomine.metadata import download
-from allred.cytomine.posting import Posting
-from allred.cytomine.properties import DOTS, RUN, Edition
+from allred.cytomine.actions.task import CELLS_FILE, FILE_NAMES, Files, read_cells
+from allred.cytomine.publish.board import Board
+from allred.cytomine.publish.ledger import Mark, Published
+from allred.cytomine.publish.posting import Posting
+from allred.cytomine.publish.properties import DOTS, RUN, Edition
+from allred.cytomine.server.metadata import download
 from allred.errors import AllredError
+from allred.report.sample_fields import choose_shown
 from allred.result import Result, Run
 from allred.settings import MethodName
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from allred.display import counts_text, percent_text, status_text
 from allred.regions import Role
-from allred.result import Correction, Reading, RegionReading, Summary
+from allred.result import Correction, Reading, RegionReading
 from allred.settings import MethodName
 
 SCORE = "Allred score"
@@ -62,15 +62,4 @@ def corrections_text(correction: Correction) -> str:
     return (
         f"{correction.relabelled} relabelled, {correction.added} added, {correction.deleted} deleted; "
         f"{percent_text(correction.shown_percent)}% of the tumour nuclei were shown as dots"
-    )
-
-
-def headline(summary: Summary) -> str:
-    start = f"{summary.run.marker} {status_text(summary.status).lower()}"
-    if summary.allred is None:
-        return f"{start}. {' '.join(flag.message for flag in summary.flags if flag.declines)}"
-    return (
-        f"{start}: {percent_text(summary.counts.percent_positive)}% of {summary.counts.total} tumour nuclei, "
-        f"Allred {summary.allred.proportion} + {summary.allred.intensity} = {summary.allred.total}, "
-        f"H-score {summary.counts.h_score:.0f}."
     )

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Protocol
 
-from allred.cytomine.board import Board
-from allred.cytomine.records import Image
+from allred.cytomine.publish.board import Board
+from allred.cytomine.server.records import Image
 from allred.cytomine.workspace import Workspace
-from allred.errors import AllredError, PixelSizeError
+from allred.errors import AllredError, PixelSizeError, unexpected
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,3 @@ class Batch:
         user = self.workspace.user
         who = f"job {user.job}" if user.job else f"run by {user.username}"
         return f"{who}, {datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC"
-
-
-def unexpected(error: Exception) -> str:
-    return f"The program failed ({type(error).__name__}). Send its log to your administrator."

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from allred.cells import Cells
-from allred.cytomine.annotations import Bounds
 from allred.scoring import Grade
 
 # About one high-power field.
@@ -19,7 +18,7 @@ _EDGE_SHIFT_PX = 0.05
 
 class Shown(NamedTuple):
     cells: Cells
-    fields: list[Bounds]
+    fields: list[tuple[float, float, float, float]]
     """Empty when every nucleus is shown."""
 
 

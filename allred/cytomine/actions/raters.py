@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from allred.cytomine.annotations import Annotations
-from allred.cytomine.board import frames
-from allred.cytomine.metadata import Metadata
-from allred.cytomine.properties import RUN, SCORE, Edition
-from allred.cytomine.records import Image
+from allred.cytomine.publish.board import frames
+from allred.cytomine.publish.properties import RUN, SCORE, Edition
+from allred.cytomine.server.annotations import Annotations
+from allred.cytomine.server.metadata import Metadata
+from allred.cytomine.server.records import Image
 from allred.cytomine.workspace import Workspace
 from allred.errors import AllredError
 from allred.evaluation.agreement import Scores

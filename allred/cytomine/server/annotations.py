@@ -13,8 +13,8 @@ from msgspec import field
 from msgspec.structs import replace
 from shapely.geometry.base import BaseGeometry
 
-from allred.cytomine.gateway import Gateway, Query, Refused, Unsettled
-from allred.cytomine.records import Domain, Image, Listing
+from allred.cytomine.server.gateway import Gateway, Query, Refused, Unsettled
+from allred.cytomine.server.records import Domain, Image, Listing
 from allred.errors import AllredError
 from allred.regions import polygons_of
 

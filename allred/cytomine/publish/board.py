@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from http import HTTPStatus
 
-from allred.cytomine.annotations import Annotation, Annotations, Bounds
-from allred.cytomine.gateway import Refused, Unsettled
-from allred.cytomine.ledger import LEDGER_FILE, Ledger, Mark, Published
-from allred.cytomine.metadata import Metadata, download
-from allred.cytomine.records import AttachedFile, Domain, Image
-from allred.cytomine.rerun import reconciled
-from allred.cytomine.upload import Upload
+from allred.cytomine.publish.ledger import LEDGER_FILE, Ledger, Mark, Published
+from allred.cytomine.publish.rerun import reconciled
+from allred.cytomine.publish.upload import Upload
+from allred.cytomine.server.annotations import Annotation, Annotations, Bounds
+from allred.cytomine.server.gateway import Refused, Unsettled
+from allred.cytomine.server.metadata import Metadata, download
+from allred.cytomine.server.records import AttachedFile, Domain, Image
 from allred.cytomine.workspace import Workspace
 
 # No hand draws a line that runs exactly this far inside all four edges, so the frame identifies itself.

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from allred.cytomine.board import Board
-from allred.cytomine.edits import Edits
+from allred.cytomine.actions.batch import Batch, Outcome
+from allred.cytomine.actions.edits import Edits
+from allred.cytomine.actions.models import packed
+from allred.cytomine.actions.outlines import RegionTerms, annotated, clipped
+from allred.cytomine.actions.points import Labeller
 from allred.cytomine.keeping import rescue_files
-from allred.cytomine.metadata import Metadata
-from allred.cytomine.models import packed
-from allred.cytomine.outcomes import Batch, Outcome
-from allred.cytomine.outlines import RegionTerms, annotated, clipped
-from allred.cytomine.points import Labeller
+from allred.cytomine.publish.board import Board
+from allred.cytomine.server.metadata import Metadata
 from allred.cytomine.terms import Ontology
 from allred.errors import AllredError
 from allred.evaluation.comparison import inside

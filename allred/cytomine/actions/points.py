@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import shapely
 
-from allred.cytomine.annotations import Annotation
+from allred.cytomine.server.annotations import Annotation
 from allred.errors import AllredError
 from allred.scoring import Grade
 from allred.tables.labels import UNKNOWN, Label, parse_label

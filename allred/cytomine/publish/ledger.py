@@ -14,7 +14,7 @@ from typing import Self
 import msgspec
 from msgspec import Struct
 
-from allred.cytomine.annotations import Annotation, Bounds
+from allred.cytomine.server.annotations import Annotation, Bounds
 from allred.errors import AllredError
 
 FORMAT_VERSION = 1

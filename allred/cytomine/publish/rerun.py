@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from allred.cytomine.annotations import Annotation
-from allred.cytomine.ledger import Mark
+from allred.cytomine.publish.ledger import Mark
+from allred.cytomine.server.annotations import Annotation
 
 
 def reconciled(

@@ -19,7 +19,7 @@ import msgspec
 import requests
 from cytomine.cytomine import CytomineAuth
 
-from allred.cytomine.credentials import Credentials
+from allred.cytomine.server.credentials import Credentials
 from allred.errors import AllredError
 
 T = TypeVar("T")

@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 from PIL import Image as Picture
 
-from allred.cytomine.gateway import Gateway, Refused, Unsettled
-from allred.cytomine.records import Image
+from allred.cytomine.server.gateway import Gateway, Refused, Unsettled
+from allred.cytomine.server.records import Image
 from allred.errors import AllredError
 from allred.slides.slide import Box, Rgb
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from allred.cytomine.metadata import Metadata, download
+from allred.cytomine.server.metadata import Metadata, download
 from allred.cytomine.workspace import Workspace
 from allred.errors import AllredError
 from allred.methods import load_method

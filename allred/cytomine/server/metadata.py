@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from html import escape
 from http import HTTPStatus
 
-from allred.cytomine.gateway import Gateway, Refused, Unsettled
-from allred.cytomine.records import AttachedFile, Description, Domain, Identified, Listing, Property
+from allred.cytomine.server.gateway import Gateway, Refused, Unsettled
+from allred.cytomine.server.records import AttachedFile, Description, Domain, Identified, Listing, Property
 
 # The checksum tells our paragraph from one that a person has since edited.
 _PARAGRAPH = re.compile(r"<p><strong>([^<]*)</strong> ([^<]*) \[([0-9a-f]{8})\]</p>")

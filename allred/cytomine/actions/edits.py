@@ -13,15 +13,15 @@ from msgspec.structs import asdict
 from scipy.spatial import KDTree
 
 from allred.corrections import correct
-from allred.cytomine.analysis import read_cells
-from allred.cytomine.annotations import Annotation
-from allred.cytomine.board import Board
-from allred.cytomine.gateway import Refused
-from allred.cytomine.ledger import Mark, Published
-from allred.cytomine.metadata import download
-from allred.cytomine.points import Labeller, is_silent
-from allred.cytomine.properties import Edition
-from allred.cytomine.publishing import same_nucleus_px
+from allred.cytomine.actions.points import Labeller, is_silent
+from allred.cytomine.actions.task import read_cells
+from allred.cytomine.publish.board import Board
+from allred.cytomine.publish.ledger import Mark, Published
+from allred.cytomine.publish.properties import Edition
+from allred.cytomine.publish.publishing import same_nucleus_px
+from allred.cytomine.server.annotations import Annotation
+from allred.cytomine.server.gateway import Refused
+from allred.cytomine.server.metadata import download
 from allred.cytomine.terms import Ontology
 from allred.errors import AllredError
 from allred.report.files import read_summary

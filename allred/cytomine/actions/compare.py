@@ -2,13 +2,13 @@
 
 import shapely
 
-from allred.cytomine.board import Board
-from allred.cytomine.edits import published_run
-from allred.cytomine.ledger import Mark
-from allred.cytomine.outcomes import Batch, Outcome
-from allred.cytomine.outlines import RegionTerms, annotated, clipped
-from allred.cytomine.points import Labeller
-from allred.cytomine.properties import Edition
+from allred.cytomine.actions.batch import Batch, Outcome
+from allred.cytomine.actions.edits import published_run
+from allred.cytomine.actions.outlines import RegionTerms, annotated, clipped
+from allred.cytomine.actions.points import Labeller
+from allred.cytomine.publish.board import Board
+from allred.cytomine.publish.ledger import Mark
+from allred.cytomine.publish.properties import Edition
 from allred.cytomine.terms import Ontology
 from allred.errors import AllredError
 from allred.evaluation import comparison

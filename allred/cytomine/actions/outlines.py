@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from allred.cytomine.annotations import Annotation
+from allred.cytomine.server.annotations import Annotation
 from allred.cytomine.terms import Ontology
 from allred.cytomine.workspace import Workspace
 from allred.errors import AllredError

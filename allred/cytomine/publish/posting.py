@@ -6,12 +6,13 @@ from collections.abc import Iterable, Mapping
 import shapely
 from msgspec.structs import replace
 
-from allred.cytomine.annotations import Bounds
-from allred.cytomine.board import Board
-from allred.cytomine.ledger import Mark
-from allred.cytomine.properties import RUN, Edition, headline, reading_properties
-from allred.cytomine.records import Domain
+from allred.cytomine.publish.board import Board
+from allred.cytomine.publish.ledger import Mark
+from allred.cytomine.publish.properties import RUN, Edition, reading_properties
+from allred.cytomine.server.annotations import Bounds
+from allred.cytomine.server.records import Domain
 from allred.regions import Role, polygons_of
+from allred.report.wording import sentence
 from allred.result import Flag, RegionReading, Summary
 
 RESTRICTED_NOTE = (
@@ -107,7 +108,12 @@ class Posting:
             self._write(host, values)
         cautions = [flag.message for flag in self._summary.flags if not flag.declines]
         extras = [f"{text}." for text in self.extras.values()]
-        text = [headline(self._summary), *cautions, *extras, f"For research use. Run: {self._label}."]
+        text = [
+            sentence(self._summary, self._summary.run),
+            *cautions,
+            *extras,
+            f"For research use. Run: {self._label}.",
+        ]
         self._board.home.describe(self._title, " ".join(text))
         if shared := self._board.namesakes(file_names):
             self.notes.append(f"Older files are also named {', '.join(shared)}. The newest are this run's.")

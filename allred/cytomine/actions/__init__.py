@@ -1,0 +1,1 @@
+"""What a person can ask for: score, rescore, edit dots, compare, train."""

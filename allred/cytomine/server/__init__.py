@@ -1,0 +1,1 @@
+"""Requests to a Cytomine server, and its records."""
