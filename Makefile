@@ -16,9 +16,10 @@ test-full: .venv/.installed-dev
 container-test: .venv/.installed-dev
 	tests/container/run
 
+# The App Engine cannot take an image with attestations, which Docker adds by default.
 bundle: .venv/.installed
 	mkdir -p build
-	docker build --platform linux/amd64 --tag $(IMAGE) .
+	docker build --platform linux/amd64 --provenance=false --sbom=false --tag $(IMAGE) .
 	docker save --output build/image.tar $(IMAGE)
 	$(BIN)/allred bundle build/image.tar
 	$(BIN)/allred bundle build/image.tar --core-5

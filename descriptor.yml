@@ -4,8 +4,8 @@ name_short: allred
 namespace: allred.score
 version: 0.3.0
 description: >-
-  Finds and grades the tumour nuclei of an ER- or PR-stained breast slide, and gives the Allred score,
-  a report and a dot on each nucleus. For research use; not a medical device.
+  Finds and grades the tumour nuclei of an ER- or PR-stained breast slide, and gives the Allred score
+  and a dot on each nucleus. For research use; not a medical device.
 
 # The schema demands a person. Put your site's contact here.
 authors:
@@ -13,6 +13,7 @@ authors:
     last_name: project
     organization: The allred project
     email: allred@example.org
+    is_contact: true
 
 configuration:
   input_folder: /inputs
@@ -25,18 +26,16 @@ configuration:
     gpus: 0
     internet: false
 
-# The form sorts these by key. Each scalar has a default, since older engines want a value for every input.
+# The form sorts these by key. No text in this file may be longer than 255 characters.
 inputs:
   image:
     display_name: Image
-    description: >-
-      The slide that is open in the viewer, or one annotation on it that outlines the tumour.
-      An annotation needs the pixel size, and takes no other outline.
+    description: The slide that is open in the viewer; or, to save copying it, the tumour outline.
     type:
       id: image
   include:
     display_name: Tumour outline
-    description: The annotation to score, when the image is a whole slide.
+    description: The annotation to score.
     optional: true
     type:
       id: geometry
@@ -59,61 +58,29 @@ inputs:
     type:
       id: enumeration
       values: [ER, PR]
-  method:
-    display_name: Method
-    description: How nuclei are found and graded. The two papers' methods are for comparison.
-    default: default
-    type:
-      id: enumeration
-      values: [default, fauzi2022, sarikoc2013]
   pixel_size_um:
     display_name: Pixel size (µm)
-    description: >-
-      Leave 0 to take the size stated in the slide's file. An annotation states none:
-      copy the resolution from the image's details.
+    description: Leave 0 unless a run asks for it; then copy the image's resolution, to at most four decimals
+    optional: true
     default: 0
     type:
       id: number
       geq: 0
-  score_all_nuclei:
-    display_name: Count every nucleus as tumour
-    description: Count stromal and immune nuclei too.
-    default: false
-    type:
-      id: boolean
-  score_all_tissue:
-    display_name: Score all tissue
-    description: Score a slide with no tumour outline, benign glands and carcinoma in situ included.
-    default: false
-    type:
-      id: boolean
-  show_at_most:
-    display_name: Most dots
-    description: Past this number, dots go to sample fields. Every nucleus is still scored. 0 lifts the limit.
-    default: 100000
-    type:
-      id: integer
-      geq: 0
-  show_positive_only:
-    display_name: Dots on positive nuclei only
-    description: The viewer draws every grade in one colour. Tick this to see which nuclei were called positive.
-    default: false
-    type:
-      id: boolean
 
+# A file here would hide every result. In cluster mode an array, or a key that begins another, loses the run.
 # The figures are text, because every output needs a value and no number may stand for "no score".
 outputs:
-  status:
-    display_name: Receptor status
-    description: Indeterminate and Failed have no score; the flags say why.
-    type:
-      id: enumeration
-      values: [Negative, Low positive, Positive, Indeterminate, Failed]
   allred_score:
     display_name: Allred score
     description: The total, then proportion + intensity; or "No score".
     type:
       id: string
+  status:
+    display_name: Receptor status
+    description: Indeterminate and Failed have no score; the cautions say why.
+    type:
+      id: enumeration
+      values: [Negative, Low positive, Positive, Indeterminate, Failed]
   percent_positive:
     display_name: Percent positive
     description: The share of tumour nuclei that are stained; or "No score".
@@ -129,37 +96,25 @@ outputs:
     description: Tumour nuclei that are negative, weak, moderate and strong.
     type:
       id: string
-  flags:
-    display_name: Flags
+  cautions_1:
+    display_name: Cautions
     description: What to know before using the score, or why there is none.
     type:
-      id: array
-      subtype:
-        id: string
-  report_html:
-    display_name: Report
-    description: The result with pictures, and the dots in their colours. Save it as report.html.
+      id: string
+  cautions_2:
+    display_name: Cautions, part 2
+    description: Those that did not fit in the part before.
     type:
-      id: file
-  cells_csv:
-    display_name: Cell table
-    description: Every nucleus, with its position and grade. Save it as cells.csv.
+      id: string
+  cautions_3:
+    display_name: Cautions, part 3
+    description: Those that did not fit in the part before.
     type:
-      id: file
-  result_json:
-    display_name: Result
-    description: The figures as numbers, and the record of the run. Save it as result.json.
-    type:
-      id: file
-  # Cytomine gives a crop's offset to exactly one output, so the grades are items of one array.
+      id: string
   dots:
     display_name: Dots
-    description: >-
-      One MultiPoint for each grade: negative, weak, moderate, strong.
-      When only sample fields have dots, a fifth item outlines them.
+    description: A point on each tumour nucleus, whatever its grade.
     dependencies:
       derived_from: inputs/image
     type:
-      id: array
-      subtype:
-        id: geometry
+      id: geometry

@@ -1,11 +1,13 @@
 """The input folder: one file for each input, named by its key, with no extension."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Self
 
 import msgspec
 import numpy as np
 import shapely
+from shapely import affinity
 from shapely.geometry.base import BaseGeometry
 
 from allred.errors import AllredError
@@ -22,10 +24,11 @@ OUTLINES = {
 }
 # Cytomine truncates a crop's offset, and its image server rounds the crop's edges outwards.
 _ROUNDING_PX = 3
+_PNG_SIGNATURE = b"\x89PNG"
 
 
 class Choices(msgspec.Struct, frozen=True):
-    """A field for each scalar input of descriptor.yml."""
+    """The scalar inputs. The form has two; a site may declare the others, or give them by hand."""
 
     marker: Marker = Marker.ER
     method: MethodName = MethodName.DEFAULT
@@ -70,22 +73,27 @@ def read_outlines(folder: Path, slide: Slide, all_tissue: bool) -> list[Region]:
         if (text := _text(folder / key))
     ]
     if text := _text(folder / _CROP_OUTLINE):
-        if regions:
-            raise AllredError(
-                f'"{regions[0].name}" cannot be placed on an annotation, whose position the App Engine does '
-                'not pass on. Pick the whole slide as "Image", or leave the outlines empty.'
-            )
-        return [_filling(_region(text, "Annotation", Role.INCLUDE, slide), slide)]
+        return [_outline_of_crop(_region(text, "Annotation", Role.INCLUDE, slide), regions, slide)]
+    if _is_png(folder / IMAGE) and (regions or not all_tissue):
+        return [_outline_of_png(regions, slide)]
     for region in regions:
         _check_inside(region, slide)
     if not (has_role(regions, Role.INCLUDE) or all_tissue):
-        raise AllredError('No tumour is outlined. Pick a "Tumour outline", or tick "Score all tissue".')
+        raise AllredError('No tumour is outlined. Draw around it, and pick that as "Tumour outline".')
     return regions
 
 
 def _text(path: Path) -> str:
-    """Empty for an input that was left unset."""
-    return path.read_text("utf-8-sig", errors="replace").strip() if path.is_file() else ""
+    """Empty for an input that was left unset, which the form sends as `null`."""
+    text = path.read_text("utf-8-sig", errors="replace").strip() if path.is_file() else ""
+    return "" if text == "null" else text
+
+
+def _is_png(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_PNG_SIGNATURE)) == _PNG_SIGNATURE
 
 
 def _region(geojson: str, name: str, role: Role, slide: Slide) -> Region:
@@ -96,16 +104,56 @@ def _region(geojson: str, name: str, role: Role, slide: Slide) -> Region:
     return Region(flipped(geometry, slide.height_px), name, role)
 
 
-def _filling(outline: Region, crop: Slide) -> Region:
-    """A crop is its outline's bounding box, unless the image server shrank it."""
-    left, top, right, bottom = bounds = outline.geometry.bounds
-    if not np.allclose(bounds, (0, 0, crop.width_px, crop.height_px), rtol=0, atol=_ROUNDING_PX):
+def _outline_of_crop(outline: Region, picked: list[Region], crop: Slide) -> Region:
+    """In local mode an annotation comes as a picture of its bounding box, and its outline."""
+    if not _fills(outline, crop):
+        left, top, right, bottom = outline.geometry.bounds
         raise AllredError(
             f"The annotation spans {right - left:,.0f} x {bottom - top:,.0f} px, but its picture has "
             f'{crop.width_px:,} x {crop.height_px:,}. Pick the whole slide as "Image", and the annotation as '
             '"Tumour outline".'
         )
+    for region in picked:
+        distance_px = _at_corner(region, crop).geometry.hausdorff_distance(outline.geometry)
+        if region.role is not Role.INCLUDE or distance_px > _ROUNDING_PX:
+            raise AllredError(
+                f'"{region.name}" cannot be placed on another annotation, whose position the App Engine '
+                f'does not pass on. Pick the whole slide as "Image", or leave "{region.name}" empty.'
+            )
     return outline
+
+
+def _outline_of_png(picked: list[Region], png: Slide) -> Region:
+    """In cluster mode an annotation comes as a bare PNG, which nothing tells from an uploaded one.
+
+    So only an outline that spans the picture is placed: it lies the same way in both.
+    """
+    outline = next((_at_corner(region, png) for region in picked if region.role is Role.INCLUDE), None)
+    if outline is None:
+        problem = "No outline came with it."
+    elif not _fills(outline, png):
+        problem = '"Tumour outline" has another size, and cannot be placed.'
+    elif len(picked) > 1:
+        problem = f'"{picked[1].name}" cannot be placed on it.'
+    else:
+        return outline
+    raise AllredError(
+        f'"Image" is a PNG, which is how an annotation arrives, without its position. {problem} '
+        'Pick one annotation as both "Image" and "Tumour outline", and no other; '
+        "or a whole slide that is not a PNG."
+    )
+
+
+def _at_corner(region: Region, crop: Slide) -> Region:
+    """Moved from the slide to its own crop, as Cytomine does it: from the lower left, in whole pixels."""
+    left, _, _, bottom = region.geometry.bounds
+    moved = affinity.translate(region.geometry, -int(left), int(crop.height_px - bottom))
+    return replace(region, geometry=moved)
+
+
+def _fills(outline: Region, crop: Slide) -> bool:
+    frame = 0, 0, crop.width_px, crop.height_px
+    return np.allclose(outline.geometry.bounds, frame, rtol=0, atol=_ROUNDING_PX)
 
 
 def _check_inside(region: Region, slide: Slide) -> None:

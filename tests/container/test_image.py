@@ -124,7 +124,8 @@ def test_the_task_scores_with_each_method(image, folder, tmp_path, method):
     inputs, outputs, slide = folder("inputs"), folder("outputs"), synthetic()
     file = slide.save(tmp_path / "slide.tif")
     outline = engine.y_up(OUTLINE, slide.height_px)
-    engine.provide(inputs, image=file, include=outline, method=method, score_all_nuclei=True)
+    engine.provide(inputs, image=file, include=outline)
+    engine.write(inputs, method=method, score_all_nuclei=True)
     places = engine.DESCRIPTOR["configuration"]
     mounts = {places["input_folder"]: (inputs, "ro"), places["output_folder"]: (outputs, "rw")}
 
@@ -134,7 +135,7 @@ def test_the_task_scores_with_each_method(image, folder, tmp_path, method):
     local = analyze(file, [Region(OUTLINE)], Settings(method=method, all_nuclei=True))
     given = engine.collect(outputs)
     assert given["cell_counts"] == counts_text(local.counts)
-    assert json.loads(given["result_json"])["run"]["model_hash"] == local.run.model_hash
+    assert f"Method: {method}, model {local.run.model_hash}" in done.stdout
 
 
 def test_the_command_line_reads_a_scanner_file(image, folder, data):
