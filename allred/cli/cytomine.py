@@ -37,8 +37,51 @@ Layer = Annotated[
 MaxPoints = Annotated[
     int, Option("--max-points", metavar="N", min=0, help="Most dots for an image; 0 lifts the limit.")
 ]
+Model = Annotated[
+    str | None,
+    Option("--model", metavar="MODEL", help="A model folder, or a model stored with the project."),
+]
 DryRun = Annotated[bool, Option("--dry-run", help="Write nothing to Cytomine; print what would be written.")]
 Out = Annotated[Path | None, Option("--out", metavar="DIR", help="Keep the files on this machine too.")]
+
+
+@app.command()
+def watch(
+    host: Host = None,
+    project: Annotated[
+        list[int] | None,
+        Option("--project", metavar="ID", min=1, help="Serve only this project; may be repeated."),
+    ] = None,
+    model: Model = None,
+    max_points: MaxPoints = DEFAULT_MAX_POINTS,
+    workers: options.WorkersOption = None,
+) -> None:
+    """Do what people ask for in the viewer, by giving an outline a term, until stopped.
+
+    The terms are "Score ER", "Score PR", "Rescore" and "Edit dots". It serves every project that the account
+    manages.
+
+    Example: allred cytomine watch
+    """
+    from allred.cli.terminal import connected, log
+    from allred.cytomine.request import IN_THE_VIEWER
+    from allred.cytomine.watch import Watcher
+    from allred.methods import load_method
+
+    folder = _model_folder(model)
+    load_method(MethodName.DEFAULT, folder)
+    request = Request(
+        settings=Settings(model=folder, workers=workers),
+        stored_model=None if folder else model,
+        max_points=max_points,
+        wording=IN_THE_VIEWER,
+    )
+    with connected(host, interrupts=False) as gateway:
+        Watcher(gateway, request, project or (), log).run()
+
+
+def _model_folder(model: str | None) -> Path | None:
+    return Path(model) if model and Path(model).is_dir() else None
 
 
 @app.command()
@@ -56,13 +99,13 @@ def score(
     marker: options.MarkerOption = Marker.ER,
     mpp: options.MppOption = None,
     method: options.MethodOption = MethodName.DEFAULT,
-    model: Annotated[
-        str | None,
-        Option("--model", metavar="MODEL", help="A model folder, or a model stored with the project."),
-    ] = None,
+    model: Model = None,
     all_nuclei: options.AllNucleiOption = False,
     grade_terms: GradeTerms = None,
     max_points: MaxPoints = DEFAULT_MAX_POINTS,
+    single_points: Annotated[
+        bool, Option("--single-points", help="Group no dots, so that each can be edited in place. Slow.")
+    ] = False,
     dry_run: DryRun = False,
     out: Out = None,
     workers: options.WorkersOption = None,
@@ -77,7 +120,7 @@ def score(
     from allred.cli.terminal import working
     from allred.cytomine.actions import score as action
 
-    folder = Path(model) if model and Path(model).is_dir() else None
+    folder = _model_folder(model)
     request = Request(
         project=project,
         images=tuple(image or ()),
@@ -96,6 +139,7 @@ def score(
         grade_terms=grade_terms or (),
         all_tissue=all_tissue,
         max_points=max_points,
+        single_points=single_points,
         layer=layer,
         dry_run=dry_run,
         out=out,

@@ -4,6 +4,7 @@ import signal
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from msgspec import json
 from typer import Exit
@@ -38,28 +39,40 @@ class _Terminal:
 
 
 @contextmanager
-def working(
-    host: str | None, request: Request, label: str, keeps_stdout_clear: bool = False
-) -> Iterator[Batch]:
-    """Sign in, and exit with 1 afterwards if any image failed."""
+def connected(host: str | None, interrupts: bool = True) -> Iterator[Gateway]:
+    """Ctrl-C and SIGTERM stop the gateway and, unless told not to, interrupt whatever is going on."""
     gateway = Gateway(Credentials.from_environment(host))
 
     def stop(*_: object) -> None:
         gateway.stopped.set()
-        raise KeyboardInterrupt
+        if interrupts:
+            raise KeyboardInterrupt
 
     handlers = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
+        yield gateway
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def working(
+    host: str | None, request: Request, label: str, keeps_stdout_clear: bool = False
+) -> Iterator[Batch]:
+    """Sign in, and exit with 1 afterwards if any image failed."""
+    with connected(host) as gateway:
         workspace = Workspace.open(gateway, gateway.sign_in(User), request)
         with progress_bar(label) as show:
             batch = Batch(workspace, _Terminal(show, keeps_stdout_clear, gateway))
             yield batch
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
     if failed := sum(outcome.has_failed for outcome in batch.outcomes):
         say(f"{failed} of {len(batch.outcomes)} images failed.", is_error=True)
         raise Exit(1)
+
+
+def log(text: str) -> None:
+    say(f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} {text}")
 
 
 def print_figures(figures: object, text: str, as_json: bool) -> None:

@@ -16,7 +16,8 @@ from allred.cytomine.actions.batch import Batch, Outcome
 from allred.cytomine.form import Form, Launch
 from allred.cytomine.keeping import rescue_files
 from allred.cytomine.server.credentials import Credentials
-from allred.cytomine.server.gateway import Gateway, Refused
+from allred.cytomine.server.faults import Refused
+from allred.cytomine.server.gateway import Gateway
 from allred.cytomine.server.records import Image, User
 from allred.cytomine.workspace import Workspace
 from allred.errors import AllredError, unexpected

@@ -13,12 +13,15 @@ TermChoice = int | str | None
 class Wording:
     """How the shell in use names its inputs, for the remedy in an error."""
 
-    pixel_size: str = "--mpp"
+    pixel_size: str | None = "--mpp"
     region_term: str = "--region-term"
     all_tissue: str = "--all-tissue"
     grade_terms: str = "--grade-terms"
     model: str = "--model"
     layer: str = "--layer"
+
+
+IN_THE_VIEWER = Wording(pixel_size=None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,8 +42,14 @@ class Request:
     """Score all tissue of an image that has no region."""
     max_points: int = DEFAULT_MAX_POINTS
     """For each image; 0 lifts the limit."""
+    single_points: bool = False
+    """Group no dots."""
     layer: int | str | None = None
     """The id or user name of the person whose outlines and points are read; None is whoever runs this."""
+    reads_all_layers: bool = False
+    """Every member's points are corrections."""
+    outlines: frozenset[int] = frozenset()
+    """The annotations to score, whatever their terms. Others then mean what their terms' names say."""
     radius_um: float = 3.0
     upload_disagreements: bool = False
     dry_run: bool = False

@@ -7,7 +7,8 @@ from http import HTTPStatus
 from typing import Self, TypeVar
 
 from allred.cytomine.request import Request
-from allred.cytomine.server.gateway import Gateway, Refused
+from allred.cytomine.server.faults import Refused
+from allred.cytomine.server.gateway import Gateway
 from allred.cytomine.server.records import Identified, Image, Listing, Project, User
 from allred.cytomine.server.slide import RemoteSlide
 from allred.errors import AllredError
@@ -59,8 +60,12 @@ class Workspace:
     def slide(self, image: Image) -> RemoteSlide:
         return RemoteSlide(self.gateway, image, self.name_of(image))
 
+    @cached_property
+    def members(self) -> list[User]:
+        return self._people("user") or self._people("userlayer") or []
+
     def _people(self, role: str) -> list[User] | None:
-        listing = self.gateway.get_if_there(f"project/{self.project.id}/{role}.json", Listing[User])
+        listing = self.gateway.get_if_served(f"project/{self.project.id}/{role}.json", Listing[User])
         return listing.collection if listing else None
 
     @cached_property
@@ -69,13 +74,12 @@ class Workspace:
         choice = self.request.layer
         if choice is None:
             return self.user.person
-        members = self._people("user") or self._people("userlayer") or []
-        for member in members:
+        for member in self.members:
             if str(choice).casefold() in (member.username.casefold(), str(member.id)):
                 return member.id
         raise AllredError(
             f"{choice} is not a member of the project. For {self.request.wording.layer}, choose one of: "
-            f"{', '.join(member.username for member in members)}."
+            f"{', '.join(member.username for member in self.members)}."
         )
 
     @cached_property

@@ -45,12 +45,16 @@ def role_of(outline: Outline) -> Role:
         return _ROLES.get(name, Role.INCLUDE)
 
     # QuPath derives classes such as "Tumor: Positive", and marks those to ignore with a star.
-    base, *derived = (_ROLES.get(_words(part)) for part in outline.class_name.split(":"))
+    base, *derived = map(role_named, outline.class_name.split(":"))
     if outline.class_name.endswith("*"):
         base = base or Role.EXCLUDE
     if base is None:
         raise _unclear(f"the class {outline.class_name!r}")
     return next((role for role in derived if role in (Role.EXCLUDE, Role.CONTROL)), base)
+
+
+def role_named(class_name: str) -> Role | None:
+    return _ROLES.get(_words(class_name))
 
 
 def check_roles_are_clear(areas: Sequence[tuple[Outline, BaseGeometry]]) -> None:

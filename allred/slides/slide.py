@@ -12,6 +12,9 @@ Rgb = NDArray[np.uint8]
 UNSCANNED = 255
 """Every channel of a pixel that the scanner skipped."""
 
+EXACT_UP_TO_PX = 2**25
+"""An image this small is read from its full-resolution pixels alone, so that every source gives the same."""
+
 TURNED = "orientation"
 """The key in the notes of a picture that was turned upright, and so has another frame than its file."""
 

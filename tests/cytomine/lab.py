@@ -87,6 +87,9 @@ class Lab(StandIn):
     def result(self, host, name="result.json"):
         return json.loads(self.files_of(host)[name])
 
+    def corrected_counts(self, host):
+        return self.result(host, "corrected-result.json")["counts"]
+
     def tumor_nuclei(self, host, name="cells.csv.gz"):
         """Sorted x, y and grade, from the attached table."""
         rows = [line.split(",") for line in gzip.decompress(self.files_of(host)[name]).decode().splitlines()]
@@ -94,8 +97,11 @@ class Lab(StandIn):
 
     def graded_dots(self, image, user=None):
         """Sorted x, y and the first letter of each term."""
-        dots = self.dots(image, user)
-        return sorted((*dot.xy, "".join(self.terms[term]["name"][0] for term in dot.terms)) for dot in dots)
+        return sorted(
+            (*xy, "".join(self.terms[term]["name"][0] for term in dot.terms))
+            for dot in (*self.dots(image, user), *self.groups(image, user))
+            for xy in shapely.get_coordinates(dot.geometry).round(2).tolist()
+        )
 
     def grade_term(self, grade):
         return self.term(TERM_NAMES[grade])

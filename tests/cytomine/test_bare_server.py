@@ -10,7 +10,7 @@ from allred.cytomine.server.records import Image
 from allred.cytomine.server.slide import RemoteSlide
 from allred.errors import AllredError
 from allred.slides.slide import Box
-from tests.cytomine.lab import KEYS, TERM_NAMES, Lab, counts_text, synthetic
+from tests.cytomine.lab import KEYS, TERM_NAMES, Lab, synthetic
 from tests.standin.messages import Refusal
 
 
@@ -57,13 +57,14 @@ def test_reviewed_copies_are_traced_to_their_originals(lab):
     lab.launch(image, rescore=True).succeeded()
 
     counts |= {"N": counts["N"] - 3, "S": counts["S"] + 2}
-    assert lab.properties_of(image)["Cell counts (corrected)"] == counts_text(counts)
+    assert lab.corrected_counts(image) == counts
 
 
 @pytest.fixture
 def wide(lab, monkeypatch):
     """A slide of several windows, and the same through the server."""
     monkeypatch.setenv("ALLRED_RETRY_PAUSE_S", "0.001")
+    monkeypatch.setattr("allred.cytomine.server.slide.EXACT_UP_TO_PX", 0)
     image = lab.add_image(synthetic(2300, 200))
     gateway = Gateway(Credentials(lab.url, lab.manager.public_key, lab.manager.private_key))
     return image.slide, RemoteSlide(gateway, gateway.get(f"imageinstance/{image.id}.json", Image), "wide")

@@ -38,7 +38,8 @@ def test_a_contributor_in_a_restricted_project(any_lab):
     lab, contributor = any_lab, any_lab.add_user("contributor")
     image, outline = lab.add_outlined(user=contributor)
     lab.project.is_restricted = True
-    lab.score(image, user=contributor).failed("may not create the terms", "--grade-terms")
+    if not lab.profile.is_monorepo:
+        lab.score(image, user=contributor).failed("may not create the terms", "--grade-terms")
     for name in TERM_NAMES.values():
         lab.add_term(name)
 

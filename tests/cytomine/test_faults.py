@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -58,7 +59,7 @@ def faulty_run(seed, monkeypatch):
         if ran.code:
             ran.failed(".")
             assert "The program failed" not in ran.output
-            assert_any_score_describes_the_dots(lab, image, outline)
+            assert_any_score_describes_the_dots_or_says_not(lab, image, outline)
             for saved in Path().glob("allred-unpublished-*/result.json"):
                 assert counts_text(json.loads(saved.read_text())["counts"]) == counts_of(expected(OUTLINE))
             assert_complete(lab, image, outline, run())
@@ -73,17 +74,19 @@ def assert_complete(lab, image, outline, ran):
     assert set(lab.properties_of(image)) == set(lab.properties_of(outline)) - {"Allred region"} == KEYS
     assert lab.properties_of(image)["Cell counts"] == counts_of(expected(OUTLINE))
     assert lab.descriptions[image.id].count("<p>") == 1
+    assert "stored" not in lab.descriptions[image.id] + lab.descriptions[outline.id]
 
 
-def assert_any_score_describes_the_dots(lab, image, outline):
+def assert_any_score_describes_the_dots_or_says_not(lab, image, outline):
     for host in image, outline:
         values = {
             row["key"]: row["value"] for row in lab.properties.values() if row["domainIdent"] == host.id
         }
+        text = lab.descriptions.get(host.id, "")
         if values.keys() & FIGURES:
-            assert lab.graded_dots(image) in (expected(OUTLINE), expected(EARLIER_OUTLINE))
-            assert values["Cell counts"] == counts_of(lab.graded_dots(image))
-            assert {"Allred flags", "Allred run"} <= values.keys()
+            [nuclei] = [n for n in map(expected, (OUTLINE, EARLIER_OUTLINE)) if f"of {len(n)} tumour" in text]
+            assert values.get("Cell counts", counts_of(nuclei)) == counts_of(nuclei)
+            assert lab.graded_dots(image) == nuclei or re.search("not all (be )?stored|not be brought", text)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -120,7 +123,7 @@ def test_an_unreadable_tile_fails_that_image_alone(lab):
 
 
 @pytest.mark.parametrize("is_job", [True, False])
-def test_a_failed_upload_publishes_no_score_and_keeps_the_result(lab, is_job):
+def test_a_failed_upload_is_told_beside_the_score_and_keeps_the_result(lab, is_job):
     image, _ = lab.add_outlined()
     lab.intercept = lambda r, serve: Refusal(403, "No").reply if is_batch(r) and lab.dots(image) else serve()
     if is_job:
@@ -131,7 +134,7 @@ def test_a_failed_upload_publishes_no_score_and_keeps_the_result(lab, is_job):
         [kept] = [path.read_text() for path in Path().glob("allred-unpublished-*/result.json")]
     assert counts_text(json.loads(kept)["counts"]) == counts_of(expected(OUTLINE))
     assert 0 < len(lab.dots(image)) < len(expected(OUTLINE))
-    assert not lab.properties_of(image)
+    assert "could not all be stored. Cytomine denied" in lab.descriptions[image.id]
 
 
 def signalled(lab, command, number, when, environment=()):
@@ -203,7 +206,8 @@ def test_after_a_kill_during_the_upload_a_rerun_completes_without_duplicates(pro
         assert process.returncode
         assert ("The result is saved in" in output) == (number == signal.SIGTERM)
         assert 0 < len(lab.dots(image)) < len(expected(OUTLINE))
-        assert not lab.properties_of(image)
+        assert "not all stored yet" in lab.descriptions[image.id]
+        lab.command("rescore", "--image", image).failed("Score")
 
         assert_complete(lab, image, outline, lab.launch(image, user=user) if user.job else lab.score(image))
 
@@ -216,7 +220,7 @@ def test_a_write_that_is_committed_after_its_replacement_was_verified_is_removed
 
         def commit_late(request, serve):
             nonlocal countdown
-            is_last = path == "annotation.json" or b"Receptor status" in request.body
+            is_last = path == "annotation.json" or b"Allred run" in request.body
             if request.method == "POST" and request.path.endswith(path) and is_last and not held:
                 held.append(serve)
                 return Reply(b"", 504)

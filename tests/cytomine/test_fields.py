@@ -61,8 +61,8 @@ def test_past_the_limit_all_are_scored_and_the_fields_are_outlined(any_lab):
     assert 45 <= len(lab.dots(image)) <= 60 < len(nuclei)
     properties, result = lab.properties_of(image), lab.result(image)
     assert properties["Cell counts"] == counts_text(result["counts"])
-    assert f"All {len(nuclei)} " in properties["Allred dots"]
-    assert f"{len(fields)} outlined fields" in properties["Allred dots"]
+    assert properties["Allred dots"] == f"{len(lab.dots(image))} of {len(nuclei)}"
+    assert f"{len(fields)} outlined fields" in lab.descriptions[image.id]
     assert [region["name"] for region in result["regions"]] == [f"Region {outline.id}"]
 
     lab.score(image, "--max-points", 0).succeeded()
@@ -71,7 +71,8 @@ def test_past_the_limit_all_are_scored_and_the_fields_are_outlined(any_lab):
     assert "Allred dots" not in lab.properties_of(image)
 
 
-def test_no_window_of_glass_is_fetched(lab):
+def test_no_window_of_glass_is_fetched_from_a_large_slide(lab, monkeypatch):
+    monkeypatch.setattr(remote, "EXACT_UP_TO_PX", 2**22)
     tissue = synthetic()
     pixels = np.tile(np.array([243, 242, 244], np.uint8), (2600, 3200, 1))
     pixels[1900:2252, 300:748] = tissue.pixels

@@ -38,10 +38,7 @@ def test_real_tissue_gets_the_score_of_the_command_line(lab, data, tmp_path):
     local = json.loads((tmp_path / file.name / "result.json").read_text())
     dots = lab.graded_dots(image)
     assert lab.properties_of(image)["Allred score"] == str(local["allred"]["total"])
-    allowed = 0.005 * sum(local["counts"].values())
-    assert abs(len(dots) - sum(local["counts"].values())) <= allowed
-    for grade, count in local["counts"].items():
-        assert abs(sum(dot[2] == grade for dot in dots) - count) <= allowed
+    assert Counter(grade for *_, grade in dots) == +Counter(local["counts"])
     xy = np.array([dot[:2] for dot in dots])
     assert shapely.intersects_xy(outline, xy).all()
 
@@ -86,8 +83,10 @@ def test_a_launch_stores_dots_properties_files_and_a_description(job_lab):
         "Positive",
         counts_text(result["counts"]),
     )
-    assert properties["Allred run"].startswith("PR, method default")
-    assert f"job {ran.user.job['id']}" in properties["Allred run"]
+    assert properties["Allred run"].startswith("PR, 20")
+    assert all(
+        words in lab.descriptions[image.id] for words in ("PR, method default", f"job {ran.user.job['id']}")
+    )
     assert lab.properties_of(outline).items() >= {(key, properties[key]) for key in FIGURES}
     assert lab.files_of(image)["report.html"].lower().startswith(b"<!doctype html")
     assert f"= {properties['Allred score']}" in lab.descriptions[image.id]
@@ -214,7 +213,7 @@ def test_a_second_job_replaces_the_figures_and_an_indeterminate_one_removes_them
         properties = lab.properties_of(host)
         assert not properties.keys() & FIGURES
         assert properties["Receptor status"] == "Indeterminate"
-        assert f"job {second.user.job['id']}" in properties["Allred run"]
+        assert "ER indeterminate" in lab.descriptions[host.id]
     assert lab.result(image)["allred"] is None
     assert "indeterminate" in second.comment
     assert "positive" not in lab.descriptions[image.id]
@@ -276,7 +275,8 @@ def test_the_descriptor_is_one_that_the_router_and_the_form_can_use(lab):
         assert each["type"] in ("Boolean", "Number") or "uri" in each, "free text would reach two shells"
         assert each["type"] != "Boolean" or each["default-value"] is False, "it could not be switched off"
         assert each["optional"] or each["id"] == "images"
-    labels = {f'"{each["name"]}"' for each in inputs}
+    labels = {f'"{each["name"].removeprefix("Advanced: ")}"' for each in inputs}
+    assert [each["name"].startswith("Advanced: ") for each in inputs[5:]].count(False) == 6
     assert {label for label in vars(form.WORDING).values() if label.startswith('"')} <= labels
 
     defaults = form.Launch(router.arguments(lab, lab.manager, images=[1])).form()

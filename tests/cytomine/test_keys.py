@@ -7,7 +7,7 @@ import ssl
 import pytest
 import trustme
 
-from allred.cytomine import analysis
+from allred.cytomine.actions import task as analysis
 from tests.cytomine.lab import Lab
 from tests.standin import StandIn
 from tests.standin.messages import Reply

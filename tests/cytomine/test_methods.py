@@ -10,7 +10,7 @@ import pytest
 import shapely
 
 from allred import Settings, analyze
-from allred.cytomine import models
+from allred.cytomine.actions import models
 from allred.methods import load_method
 from allred.settings import MethodName
 from tests.cytomine.lab import KEYS, TERM_NAMES, synthetic
@@ -84,7 +84,7 @@ def test_calibration_recovers_other_limits_from_manual_and_corrected_dots(lab, t
 
     ran = lab.launch(unseen, model=stored["id"]).succeeded()
     assert agreement_with_them(lab, unseen, ran.user) >= 0.95
-    assert record["after"]["model_hash"] in lab.properties_of(unseen)["Allred run"]
+    assert record["after"]["model_hash"] in lab.descriptions[unseen.id]
     for model in stored["filename"], "model":
         lab.score(unseen, "--model", model).succeeded()
         assert lab.graded_dots(unseen, lab.manager) == lab.graded_dots(unseen, ran.user)

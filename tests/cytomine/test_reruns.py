@@ -6,7 +6,7 @@ import shapely
 from allred.cytomine.publish import board
 from allred.cytomine.publish.ledger import LEDGER_FILE
 from allred.settings import MethodName
-from tests.cytomine.lab import FIGURES, KEYS
+from tests.cytomine.lab import KEYS
 from tests.standin.messages import Refusal
 
 UPPER_PART = shapely.box(0, 0, 448, 200)
@@ -30,9 +30,10 @@ def scored_and_narrowed(lab):
 def test_an_obsolete_dot_with_a_tag_a_property_a_description_or_a_file_is_kept(any_lab):
     lab = any_lab
     image, (tagged, measured, described, pictured, *_) = scored_and_narrowed(lab)
-    lab.tag(tagged)
-    if lab.profile.is_bare:  # it has no tags
+    if lab.profile.is_bare or lab.profile.is_monorepo:  # neither has tags that work
         lab.accept(tagged)
+    else:
+        lab.tag(tagged)
     lab.add_property(measured, "Diameter", "9")
     lab.descriptions[described.id] = "<p>Show at the meeting.</p>"
     lab.attach(pictured, "close-up.png", b"picture")
@@ -110,8 +111,7 @@ def test_a_failure_while_posting_leaves_no_old_paragraph_beside_new_values(lab):
         Refusal(403, "No").reply if b"indeterminate." in request.body and "descr" in request.path else serve()
     )
     lab.launch(image).failed("denied permission")
-    assert not lab.properties_of(image).keys() & FIGURES
-    assert "positive" not in lab.descriptions[image.id]
+    assert not lab.properties_of(image)
 
 
 def test_a_rescore_after_the_outline_was_redrawn_says_so_and_does_not_label_it(any_lab):
@@ -124,10 +124,12 @@ def test_a_rescore_after_the_outline_was_redrawn_says_so_and_does_not_label_it(a
 
     said = lab.command("rescore", "--image", image).succeeded().stdout
 
-    for text in said, lab.properties_of(image)["Allred flags (corrected)"], lab.descriptions[image.id]:
+    for text in said, lab.descriptions[image.id]:
         assert f"Redrawn or deleted since the analysis: Region {outline.id}" in text
     assert not [key for key in lab.properties_of(outline) if "corrected" in key]
     assert "corrected score belongs to an earlier run" in lab.score(image).succeeded().stdout
+    assert set(lab.properties_of(image)) == KEYS
+    assert "(corrected):</strong> Withdrawn" in lab.descriptions[image.id]
 
 
 @pytest.mark.full
@@ -166,10 +168,10 @@ def test_two_methods_launched_together_both_stay_on_record(lab, monkeypatch):
     image, _ = lab.add_outlined()
     draw = board.Board.draw
 
-    def overtaken(self, progress):
+    def overtaken(self, *progress):
         monkeypatch.setattr(board.Board, "draw", draw)
         lab.launch(image, method_sarikoc2013=True).succeeded()
-        draw(self, progress)
+        draw(self, *progress)
 
     monkeypatch.setattr(board.Board, "draw", overtaken)
     lab.launch(image).succeeded()

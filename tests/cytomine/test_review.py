@@ -8,7 +8,7 @@ import shapely
 
 from allred import scoring
 from allred.settings import MethodName
-from tests.cytomine.lab import KEYS, counts_text, synthetic
+from tests.cytomine.lab import KEYS, synthetic
 
 FIELD = shapely.box(40, 40, 300, 220)
 
@@ -47,7 +47,7 @@ def test_dots_edited_in_a_persons_layer(any_lab):
     lab.draw(image, next(gap), term("W"))
     lab.draw(image, next(gap), term("S"), user=lab.add_user("researcher"))
     lab.draw(image, next(gap))
-    lab.draw(image, negative[5].geometry, term("S"))  # their own truth, beside our dot
+    lab.draw(image, negative[5].geometry, term("S"))  # drawn on our dot
     for dot in strong[:-1]:
         dot.terms = [term("N")]
     strong[-1].terms.append(term("W"))
@@ -59,27 +59,28 @@ def test_dots_edited_in_a_persons_layer(any_lab):
 
     said = rescore(lab, image).succeeded().stdout
 
-    now = shifted(counts, N=len(strong) - 4, W=2, S=-len(strong))
+    now = shifted(counts, N=len(strong) - 5, W=2, S=1 - len(strong))
     values = corrected(lab, image)
-    assert values["Cell counts"] == corrected(lab, outline)["Cell counts"] == counts_text(now)
+    assert lab.corrected_counts(image) == now
+    assert corrected(lab, outline).items() < values.items()
     assert values["Allred score"] == str(
         scoring.allred_score(scoring.Counts(*now.values()), MethodName.DEFAULT).total
     )
     assert values["Allred score"] != automatic["Allred score"]
-    assert values["Allred corrections"].startswith(f"{len(strong) + 2} relabelled, 1 added, 1 deleted; 100")
-    assert automatic["Allred run"] in values["Allred run"]
+    assert values["Allred corrections"] == str(len(strong) + 5)
+    assert f"{len(strong) + 3} relabelled, 1 added, 1 deleted; 100" in lab.descriptions[image.id]
     assert lab.properties_of(image).items() >= automatic.items()
     assert lab.result(image, "corrected-result.json")["correction"]["automatic"]["counts"] == counts
-    assert all(
-        words in said for words in ("other people's layers", "have no grade", "nuclei that have a dot")
-    )
+    for words in "other people's layers", "have no grade", "older than the image's first score":
+        assert words in said
+        assert words in lab.descriptions[outline.id]
     assert not any(request.path == "annotation.json" for request in lab.writes())
 
     dots = lab.graded_dots(image)
     lab.score(image).succeeded()
     assert (lab.graded_dots(image), corrected(lab, image)) == (dots, values)
     rescore(lab, image, "--layer", "researcher").succeeded()
-    assert corrected(lab, image)["Cell counts"] == counts_text(shifted(now, S=1))
+    assert lab.corrected_counts(image) == shifted(now, S=1)
 
 
 def test_a_jobs_dots_edited_in_the_review_layer(job_lab):
@@ -94,12 +95,12 @@ def test_a_jobs_dots_edited_in_the_review_layer(job_lab):
 
     ran = lab.launch(image, rescore=True, as_process=lab.profile.is_oldest).succeeded()
     assert "1 dots are not accepted" in ran.output
-    assert corrected(lab, image)["Cell counts"] == counts_text(shifted(counts, N=-1, M=1, S=1))
+    assert lab.corrected_counts(image) == shifted(counts, N=-1, M=1, S=1)
 
     image.is_validated = True
     lab.launch(image, rescore=True).succeeded()
-    assert corrected(lab, image)["Cell counts"] == counts_text(shifted(counts, N=-2, M=1, S=1))
-    assert corrected(lab, image)["Allred corrections"].startswith("1 relabelled, 1 added, 1 deleted")
+    assert lab.corrected_counts(image) == shifted(counts, N=-2, M=1, S=1)
+    assert "1 relabelled, 1 added, 1 deleted" in lab.descriptions[image.id]
 
 
 def test_a_validated_review_of_a_few_dots_deletes_none_and_a_dot_drawn_over_relabels(lab):
@@ -111,7 +112,7 @@ def test_a_validated_review_of_a_few_dots_deletes_none_and_a_dot_drawn_over_rela
     image.is_validated = True
     for _ in range(2):  # and the same after another job has made a new layer
         lab.launch(image, rescore=True).succeeded()
-        assert corrected(lab, image)["Cell counts"] == counts_text(shifted(counts, N=-2, W=1, S=1))
+        assert lab.corrected_counts(image) == shifted(counts, N=-2, W=1, S=1)
         lab.launch(image).succeeded()
 
 
@@ -127,7 +128,7 @@ def test_corrections_in_the_shown_fields_are_merged_into_the_whole_table(any_lab
     assert not lab.writes()
     rescore(lab, image).succeeded()
 
-    assert corrected(lab, image)["Cell counts"] == counts_text(shifted(counts, N=-1, S=1))
+    assert lab.corrected_counts(image) == shifted(counts, N=-1, S=1)
     share = lab.result(image, "corrected-result.json")["correction"]["shown_percent"]
     assert share == pytest.approx(100 * shown / sum(counts.values()))
 

@@ -8,8 +8,8 @@ import shapely
 
 from allred import analyze
 from allred.assessment import assess
-from allred.cytomine import analysis
-from tests.cytomine.lab import FIGURES, counts_text, synthetic
+from allred.cytomine.actions import task as analysis
+from tests.cytomine.lab import FIGURES, synthetic
 
 
 @pytest.fixture
@@ -50,10 +50,10 @@ def test_a_dot_added_on_another_nucleus_makes_it_tumour(lab, tumor_ends_at, is_j
     lab.draw(image, shapely.Point(overruled.x - 2, overruled.y), lab.grade_term("M"))
     run(lab, image, is_job, rescore=True)
 
-    values = lab.properties_of(image)
-    assert values["Cell counts (corrected)"] == counts_text(counts | {"M": counts["M"] + 1})
-    assert values["Allred corrections (corrected)"].startswith("1 relabelled, 0 added, 0 deleted; 100")
-    assert len(other_nuclei(lab, image, "corrected-cells.csv.gz")) == len(others) - 1
+    corrected = lab.result(image, "corrected-result.json")
+    assert corrected["counts"] == counts | {"M": counts["M"] + 1}
+    assert "1 relabelled, 0 added, 0 deleted; 100" in lab.descriptions[image.id]
+    assert sum(corrected["counts_all_nuclei"].values()) == sum(counts.values()) + len(others)
 
 
 @pytest.mark.parametrize("is_job", [True, pytest.param(False, marks=pytest.mark.full)])
@@ -71,7 +71,7 @@ def test_a_person_can_dot_a_tumour_that_was_missed_altogether(lab, tumor_ends_at
     run(lab, image, is_job, rescore=True)
 
     values = lab.properties_of(image)
-    assert values["Cell counts (corrected)"] == f"N 0, W 0, M 0, S {len(others)}"
+    assert lab.corrected_counts(image) == {"N": 0, "W": 0, "M": 0, "S": len(others)}
     assert (values["Allred score (corrected)"], values["Receptor status"]) == ("8", "Indeterminate")
 
 

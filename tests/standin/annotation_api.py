@@ -2,7 +2,7 @@
 
 import shapely
 
-from tests.standin.messages import Refusal, Reply, collection, found, require_may_write, route
+from tests.standin.messages import Crash, Refusal, Reply, collection, found, require_may_write, route
 
 _BARE_COLUMNS = {"id", "user", "image", "created", "location", "term"}
 
@@ -10,7 +10,9 @@ _BARE_COLUMNS = {"id", "user", "image", "created", "location", "term"}
 @route("GET", "annotation.json")
 def search(store, request):
     query = request.query
-    image = found(store.images, int(query["image"]))
+    image = found(store.images, int(query["image"])) if "image" in query else None
+    if image is None and int(query.get("project", 0)) != store.project.id:
+        raise Refusal(400, "There is no project filter")
     user = found(store.users, int(query["user"])) if "user" in query else None
     if query.get("reviewed") == "true":
         kinds = {"ontology.ReviewedAnnotation"}
@@ -18,7 +20,10 @@ def search(store, request):
         kinds = {"ontology.AlgoAnnotation", "ontology.UserAnnotation"}
     else:
         kinds = {"ontology.UserAnnotation"}
-    rows = [a for a in store.annotations.values() if a.image is image and a.kind in kinds]
+    rows = [a for a in store.annotations.values() if image in (None, a.image) and a.kind in kinds]
+    if "terms" in query:
+        terms = {found(store.terms, int(term))["id"] for term in query["terms"].split(",")}
+        rows = [each for each in rows if terms.intersection(each.terms)]
     rows = [each for each in reversed(rows) if user in (None, each.user)]
     if "bbox" in query and rows:
         box = shapely.box(*map(float, query["bbox"].split(",")))
@@ -38,7 +43,7 @@ def _listed(store, annotation, groups, accepted):
             "image": annotation.image.id,
             "created": 1.7e12 + annotation.id,
             "nbComments": annotation.comments,
-            "reviewed": annotation in accepted or bool(annotation.parent),
+            "reviewed": "true" if annotation.parent else annotation in accepted,
         }
         if annotation.parent:
             row |= {"parentIdent": annotation.parent.id, "reviewUser": annotation.reviewer.id}
@@ -46,22 +51,34 @@ def _listed(store, annotation, groups, accepted):
         row["location"] = annotation.location.wkt
     if "showTerm" in groups:
         row["term"] = annotation.terms
+        row["userByTerm"] = [
+            {"term": term, "id": links[0][0], "user": [user.id for _, user in links]}
+            for term, links in store.links_of(annotation).items()
+        ]
     return {name: row[name] for name in row if name in _BARE_COLUMNS or not store.profile.is_bare}
 
 
 @route("GET", "annotation/#.json")
 def one(store, request, annotation):
-    return {"id": annotation, "class": store.profile.class_of(found(store.annotations, annotation).kind)}
+    each = found(store.annotations, annotation)
+    kind = store.profile.class_of(each.kind)
+    return {"id": annotation, "class": kind, "location": each.location.wkt, "term": each.terms}
 
 
 @route("POST", "annotation.json")
 def add(store, request):
     items, ids, errors = request.json, [], []
+    if isinstance(items, dict):
+        return {"annotation": one(store, request, _add_one(store, request.user, items).id)}
+    if store.profile.is_monorepo and not (store.has_retrieval_service and all("user" in i for i in items)):
+        raise Crash
     for item in items[: int(len(items) * request.stores_share)]:  # an unexpected exception leaves no error
         try:
             ids.append(_add_one(store, request.user, item).id)
         except Refusal as refusal:
             errors.append({"data": item, "message": refusal.text})
+    if errors and store.profile.is_java:
+        return b"invalid json string"
     named = f"{'algo' if request.user.job else 'user'}annotations {','.join(map(str, ids))}"
     if ids and len(ids) == len(items):
         status, body = 200, {"message": f"{named} added"}
@@ -83,6 +100,8 @@ def _add_one(store, user, item):
         location &= shapely.box(0, 0, image.slide.width_px, image.slide.height_px)
     if location.is_empty or not location.is_valid or location.geom_type == "MultiLineString":
         raise Refusal(400, "Annotation location is not valid")
+    if location.geom_type == "MultiPoint" and min(right - left, top - bottom) < 1:
+        raise Refusal(400, "Annotation dimension not valid")
     return store.keep(
         image, user, location, [found(store.terms, term)["id"] for term in item.get("term", [])]
     )
@@ -96,3 +115,25 @@ def delete(store, request, annotation):
     require_may_write(store, request.user, annotation.user)
     store.erase(annotation)
     return {"annotation": {"id": annotation.id}}
+
+
+@route("POST", "annotation/#/term/#.json")
+def give_term(store, request, annotation, term):
+    annotation = found(store.annotations, annotation)
+    require_may_write(store, request.user, annotation.user)
+    if any(user is request.user for _, user in store.links_of(annotation).get(term, ())):
+        raise Refusal(400, "Annotation-Term with annotation already exist")
+    store.give(annotation, found(store.terms, term)["id"], request.user)
+    return {}
+
+
+@route("DELETE", "annotation/#/term/#.json")
+@route("DELETE", "annotation/#/term/#/user/#.json")
+def take_term(store, request, annotation, term, user=None):
+    annotation = found(store.annotations, annotation)
+    require_may_write(store, request.user, annotation.user)
+    links = found(store.links_of(annotation), term)
+    links.remove(found({link[1].id: link for link in links}, user or request.user.id))
+    annotation.terms = [term for term, links in annotation.links.items() if links]
+    store.links_of(annotation)
+    return {}

@@ -50,6 +50,14 @@ class Refusal(Exception):
         self.text = text
 
 
+class Crash(Refusal):
+    """An exception that the server does not expect: a page that names no cause, labelled as JSON."""
+
+    def __init__(self):
+        page = b"<html> <head> <title>Cytomine error 500</title> </head> <body><h1>500</h1></body> </html>"
+        self.reply = Reply(page, 500, {"Content-Type": "application/json"})
+
+
 def route(method, pattern, is_extra=False):
     """The handler gets the store, the request and the pattern's groups, with numbers as ints."""
 

@@ -1,6 +1,6 @@
 """Properties, attached files, tags and descriptions."""
 
-from tests.standin.messages import Refusal, collection, found, require_may_write, route
+from tests.standin.messages import Crash, Refusal, collection, found, require_may_write, route
 
 DOMAIN = r"domain/([\w.]+)/#"
 
@@ -94,6 +94,8 @@ def delete_file(store, request, file):
 
 @route("GET", f"{DOMAIN}/tag_domain_association.json", is_extra=True)
 def tags(store, request, *domain):
+    if store.profile.is_monorepo:
+        raise Crash
     return collection(request, _rows(store.tags, _host(store, *domain)))
 
 
@@ -118,3 +120,12 @@ def update_description(store, request, *domain):
     found(store.descriptions, host.id)
     store.descriptions[host.id] = request.json["data"]
     return {"description": {"id": host.id}}
+
+
+@route("DELETE", f"{DOMAIN}/description.json")
+def delete_description(store, request, *domain):
+    host = _host(store, *domain)
+    _require_may_write_on(store, request, host)
+    found(store.descriptions, host.id)
+    del store.descriptions[host.id]
+    return {}

@@ -11,8 +11,8 @@ class Profile:
     is_oldest: bool = False
     """`resolution`, no thumbnail of an instance, and unset placeholders left on the command line."""
     signs_path: bool = True
-    pages_terms: bool = False
-    """`ontologyId`, pages of 20 by default, and an empty 200 for a refusal."""
+    is_monorepo: bool = False
+    """Terms in pages of 20 that anyone may create twice; 500 for tags, and for a dot without `user`."""
     has_algo_field: bool = True
     thumbnail_needs_login: bool = False
     is_bare: bool = False
@@ -29,12 +29,12 @@ PROFILES = {
         Profile("grails"),
         Profile("bare", is_bare=True),
         Profile("java-4", is_java=True),
-        Profile("java-5", is_java=True, has_algo_field=False),
+        Profile("java-5", is_java=True, has_algo_field=False, thumbnail_needs_login=True),
         Profile(
             "monorepo",
             is_java=True,
             signs_path=False,
-            pages_terms=True,
+            is_monorepo=True,
             has_algo_field=False,
             thumbnail_needs_login=True,
         ),

@@ -3,7 +3,7 @@
 import cv2
 
 from allred.slides.slide import Box
-from tests.standin.messages import Refusal, collection, found, route
+from tests.standin.messages import Crash, Refusal, collection, found, route
 
 
 @route("GET", "user/current.json")
@@ -81,10 +81,18 @@ def project(store, request, project):
     }
 
 
+@route("GET", "project.json")
+def projects(store, request):
+    roles = {} if store.profile.is_bare else {"currentUserRoles": {"admin": request.user.is_manager}}
+    return collection(request, [project(store, request, store.project.id) | roles])
+
+
 @route("GET", "ontology/#/term.json")
 def terms(store, request, ontology):
     rows = list(store.terms.values())
-    if not store.profile.pages_terms:
+    if not store.has_rights_on_ontology:
+        raise Crash
+    if not store.profile.is_monorepo:
         return collection(request, rows)
     size, page = int(request.query.get("size", 20)), int(request.query.get("page", 0))
     return {"collection": rows[page * size : (page + 1) * size], "size": len(rows)}
@@ -92,14 +100,12 @@ def terms(store, request, ontology):
 
 @route("POST", "term.json")
 def add_term(store, request):
-    body, is_newest = request.json, store.profile.pages_terms
-    if body.get("ontologyId" if is_newest else "ontology") != store.project.ontology:
+    body, is_newest = request.json, store.profile.is_monorepo
+    if body.get("ontology") != store.project.ontology:
         raise Refusal(400, "No such ontology")
-    if not request.user.person.is_manager:
-        if is_newest:
-            return None
+    if not is_newest and not request.user.person.is_manager:
         raise Refusal(403, "You don't have the right to read or modity this resource!")
-    if any(term["name"] == body["name"] for term in store.terms.values()):
+    if not is_newest and any(term["name"] == body["name"] for term in store.terms.values()):
         raise Refusal(409, "Term already exist!")
     return {"data" if is_newest else "term": store.terms[store.add_term(body["name"], body["color"])]}
 
@@ -152,7 +158,7 @@ def window(store, request, image, x, y, width, height):
 @route("GET", "(imageinstance|abstractimage)/#/(thumb|preview).png", is_extra=True)
 def thumb(store, request, kind, image, name):
     if store.profile.thumbnail_needs_login and name == "thumb":
-        raise Refusal(500, 'Cannot invoke "String.replace" because "authHeader" is null')
+        raise Crash
     if kind == "abstractimage":
         images = {each.base_image: each for each in store.images.values()}
     else:

@@ -9,7 +9,7 @@ import traceback
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
-from tests.standin import annotation_api, metadata_api, project_api  # noqa: F401 (they add the routes)
+from tests.standin import annotation_api, metadata_api, project_api, setup_api  # noqa: F401 (they add the routes)
 from tests.standin.messages import Reply, Request, dispatch
 from tests.standin.profiles import PROFILES
 from tests.standin.store import Store

@@ -51,6 +51,8 @@ class Annotation:
     parent: "Annotation | None" = None
     reviewer: User | None = None
     comments: int = 0
+    links: dict = field(default_factory=dict)
+    """By term: the id of each time that it was given, and by whom. See `Store.links_of`."""
 
     @property
     def kind(self):
@@ -85,6 +87,8 @@ class Store:
         self.software = next(self.ids)
         self.users, self.images, self.annotations, self.terms, self.jobs = {}, {}, {}, {}, {}
         self.properties, self.files, self.descriptions, self.job_files, self.tags = {}, {}, {}, {}, {}
+        self.uploads = {}
+        self.has_retrieval_service = self.has_rights_on_ontology = True
         self.manager = self.add_user("manager", is_manager=True)
 
     def add_user(self, username, **fields):
@@ -127,6 +131,16 @@ class Store:
         self.annotations[annotation.id] = annotation
         return annotation
 
+    def links_of(self, annotation):
+        """A term that a test has put in `terms` was given by the annotation's owner."""
+        known = annotation.links
+        annotation.links = {t: known.get(t) or [(next(self.ids), annotation.user)] for t in annotation.terms}
+        return annotation.links
+
+    def give(self, annotation, term, user=None):
+        self.links_of(annotation).setdefault(term, []).append((next(self.ids), user or annotation.user))
+        annotation.terms = list(annotation.links)
+
     def accept(self, annotation):
         """Copy into the review layer."""
         fields = {"parent": annotation, "reviewer": self.manager}
@@ -163,6 +177,9 @@ class Store:
 
     def dots(self, image, user=None):
         return self.shapes(image, shapely.Point, user)
+
+    def groups(self, image, user=None):
+        return self.shapes(image, shapely.MultiPoint, user)
 
     def rectangles(self, image, user=None):
         return self.shapes(image, shapely.LineString, user)

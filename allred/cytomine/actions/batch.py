@@ -1,13 +1,14 @@
 """Working through several images, so that one bad image does not stop the others."""
 
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Protocol
+from typing import Protocol, Self
 
 from allred.cytomine.publish.board import Board
+from allred.cytomine.publish.posting import DESCRIPTION, Posting
 from allred.cytomine.server.records import Image
 from allred.cytomine.workspace import Workspace
 from allred.errors import AllredError, PixelSizeError, unexpected
@@ -22,9 +23,22 @@ class Outcome:
     """What the person must be told besides."""
     details: Sequence[str] = ()
     """Lines for the terminal or the job's log."""
+    described: Collection[int] = ()
+    """The outlines whose description tells the whole of it."""
+    has_score: bool = False
+
+    @classmethod
+    def of_posting(
+        cls, name: str, score: str, posting: Posting, details: Sequence[str], rescued: str = ""
+    ) -> Self:
+        """The description only repeats the report, so the work has not failed for the want of it."""
+        losses = dict(posting.losses)
+        notes = [*posting.notes, *filter(None, [losses.pop(DESCRIPTION, None)])]
+        message = " ".join(filter(None, [*losses.values(), rescued, score]))
+        return cls(name, message, bool(losses), notes, details, posting.outline_ids, has_score=True)
 
     def text(self) -> str:
-        lines = (f"  {line}" for line in (*self.notes, *self.details))
+        lines = (f"  {line}" for line in (*self.notes, *self.details) if line not in self.message)
         return "\n".join([f"{self.name}: {'FAILED. ' * self.has_failed}{self.message}", *lines])
 
 
@@ -74,7 +88,7 @@ class Batch:
             yield
         except PixelSizeError as error:
             option = self.workspace.request.wording.pixel_size
-            remedy = f"Set it in the image's details in Cytomine, or give {option}."
+            remedy = f"Set it in the image's details in Cytomine{f', or give {option}' if option else ''}."
             self.add(Outcome(name, f"{error.problem} {remedy}", has_failed=True))
         except (AllredError, OSError) as error:
             self.add(Outcome(name, str(error), has_failed=True))

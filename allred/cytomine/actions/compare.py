@@ -3,13 +3,13 @@
 import shapely
 
 from allred.cytomine.actions.batch import Batch, Outcome
-from allred.cytomine.actions.edits import published_run
 from allred.cytomine.actions.outlines import RegionTerms, annotated, clipped
 from allred.cytomine.actions.points import Labeller
+from allred.cytomine.ontology import Ontology
 from allred.cytomine.publish.board import Board
-from allred.cytomine.publish.ledger import Mark
+from allred.cytomine.publish.files import published_run
+from allred.cytomine.publish.marks import Mark
 from allred.cytomine.publish.properties import Edition
-from allred.cytomine.terms import Ontology
 from allred.errors import AllredError
 from allred.evaluation import comparison
 from allred.evaluation.comparison import Comparison, ImagePoints, Kind, Matched
@@ -85,17 +85,16 @@ def _both_sides(board: Board, ontology: Ontology, region_terms: RegionTerms) -> 
 
 def _upload(board: Board, matched: Matched, terms: dict[Kind, int]) -> str:
     request = board.workspace.request
-    group, found = Edition(request.settings.method).group("disagreements"), matched.disagreements()
+    kind, found = Edition(request.settings.method).kind("disagreements"), matched.disagreements()
     shown = found[: request.max_points or None]
     places = [(round(each.x_px, 2), round(each.y_px, 2)) for each in shown]
     marks = [
-        Mark(group, board.user, (*xy, *xy), terms[each.kind]) for xy, each in zip(places, shown, strict=True)
+        Mark(kind, board.user, (*xy, *xy), terms[each.kind]) for xy, each in zip(places, shown, strict=True)
     ]
-    board.plan(group, marks)
+    board.plan(kind, marks)
     if not request.dry_run:
-        board.announce()
-        board.draw(lambda share: None)
-        board.settle([group])
+        board.draw()
+        board.settle([kind])
     return f"{len(shown)} of {len(found)} disagreements {'would be' if request.dry_run else 'are'} marked."
 
 

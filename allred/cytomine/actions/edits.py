@@ -1,103 +1,103 @@
 """A published run, and what people have since done to its dots.
 
-Dots in a person's layer are edited in place. A job's dots cannot be edited by anyone: they are accepted
-into the review layer and edited there, or a person draws over them in their own layer.
+A dot is edited in place, or accepted into the review layer and edited there, or has a graded point drawn
+on it. Whatever cannot be honoured is named in the notes.
 """
 
 import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import shapely
-from msgspec.structs import asdict
+from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from allred.corrections import correct
 from allred.cytomine.actions.points import Labeller, is_silent
-from allred.cytomine.actions.task import read_cells
+from allred.cytomine.ontology import Ontology
 from allred.cytomine.publish.board import Board
-from allred.cytomine.publish.ledger import Mark, Published
+from allred.cytomine.publish.dots import nearest_places, same_nucleus_px
+from allred.cytomine.publish.drawing import DOT_MARKS, dotted_area
+from allred.cytomine.publish.files import published_run
+from allred.cytomine.publish.marks import Mark, all_places
 from allred.cytomine.publish.properties import Edition
-from allred.cytomine.publish.publishing import same_nucleus_px
-from allred.cytomine.server.annotations import Annotation
-from allred.cytomine.server.gateway import Refused
-from allred.cytomine.server.metadata import download
-from allred.cytomine.terms import Ontology
+from allred.cytomine.server.annotations import Annotation, Places, places_at, xy_of
+from allred.display import names_text
 from allred.errors import AllredError
-from allred.report.files import read_summary
+from allred.regions import Membership
 from allred.result import Result
 from allred.settings import MethodName
-from allred.tables.labels import UNKNOWN, Label
+from allred.tables.labels import UNKNOWN
 from allred.tables.points import Points
-
-
-def published_run(board: Board, method: MethodName) -> tuple[Published, Result]:
-    if not (published := board.ledger.runs.get(method)):
-        raise AllredError(f"It has no finished score by the method {method}. Score it first.")
-    try:
-        summary = read_summary(download(board.gateway, published.result_file))
-        cells = read_cells(download(board.gateway, published.cells_file))
-    except Refused:
-        raise AllredError("The files of its score are no longer attached. Score it again.") from None
-    return published, Result(**asdict(summary), cells=cells)
 
 
 class Edits:
     def __init__(self, board: Board, ontology: Ontology, method: MethodName) -> None:
         self._board, self._method = board, method
         self.published, self.automatic = published_run(board, method)
+        if not self.published.has_all_dots:
+            raise AllredError("The dots of the last run were not all stored. Score the image again.")
         self._labeller = Labeller(ontology.names, self.published.grade_terms)
         self._nucleus_px = same_nucleus_px(self.automatic.run)
+        self._outlines = self.automatic.outlines()
+        self.dotted_area = dotted_area(board, method, self.published.user)
         self.notes: list[str] = []
         self.places: list[Sequence[float]] = []
         """Where a person changed, accepted, deleted or added a dot."""
         if self.published.is_job:
             board.load_layer(self.published.user)
-        self._marks = board.ledger.of(Edition(method).group("dots"), self.published.user)
+        self._marks = board.ledger.of(Edition(method).kind(DOT_MARKS), self.published.user)
         self._accepted = {a.parent or a.id: a for a in board.reviewed if a.dimensions == 0}
+        self._outside = 0
         self.result = self._corrected()
 
-    def fields(self) -> shapely.Geometry | None:
-        """The area that has dots, if they are a sample."""
-        marks = self._board.ledger.of(Edition(self._method).group("fields"), self.published.user)
-        boxes = [shapely.box(*mark.bounds) for mark in marks if not mark.is_edited]
-        return shapely.union_all(boxes) if boxes else None
-
     def _corrected(self) -> Result:
-        standing = list(self._standing())
-        if self._marks and not standing:
+        rejects_the_rest = self._review_is_complete()
+        present = {} if rejects_the_rest else self._board.present
+        dots = [(mark, self._accepted.get(mark.id or 0) or present.get(mark.id or 0)) for mark in self._marks]
+        if dots and not any(dot for _, dot in dots):
             raise AllredError("All of its dots have been deleted. Score it again.")
-        edited = _points([(xy, label) for mark, xy, label in standing if mark.term])
-        # Edited dots of an earlier run, on nuclei that this run did not find.
-        survivors = _points([(xy, label) for mark, xy, label in standing if not mark.term])
-        added = self._added(Points.concatenate(edited, survivors))
-        self.places += added.xy_px.tolist()
+        touched = [(mark, dot) for mark, dot in dots if not mark.is_untouched(dot)]
+        standing = Points.concatenate(Points.of([], []), *self._standing(touched))
 
         cells = self.automatic.cells
-        dotted = [complex(*mark.bounds[:2]) for mark in self._marks if mark.term]
-        shown = np.isin(cells.x_px.round(2) + 1j * cells.y_px.round(2), dotted) & cells.tumor
-        return correct(self.automatic, edited, shown, Points.concatenate(survivors, added))
+        nuclei = places_at(cells.x_px, cells.y_px)
+        shown = np.isin(nuclei, all_places(self._marks)) & cells.tumor
+        self.shown_count = int(shown.sum())
+        is_touched = shown & np.isin(nuclei, all_places([mark for mark, _ in touched]))
+        # The others were moved away, or are edited dots of an earlier run on nuclei that this one missed.
+        is_in_place = np.isin(places_at(standing.x_px, standing.y_px), nuclei[is_touched])
+        edited = Points.concatenate(Points.from_cells(cells[shown & ~is_touched]), standing[is_in_place])
+        drawn = self._drawn()
+        self.places += drawn.xy_px.tolist()
+        over = self._latest(Points.concatenate(standing[~is_in_place], drawn))
+        self.notes += self._unhonoured(touched)
+        return correct(self.automatic, edited, shown, over)
 
-    def _standing(self) -> Iterator[tuple[Mark, Sequence[float], Label]]:
-        rejects_the_rest = self._review_is_complete()
-        for mark in self._marks:
-            dot = self._accepted.get(mark.id or 0)
-            if dot is None and not rejects_the_rest:
-                dot = self._board.present.get(mark.id or 0)
-            if dot is None or not mark.is_untouched(dot):
-                self.places.append(mark.bounds[:2])
-            if dot is None:
-                continue
-            label = self._labeller.label(dot, mark.term)
-            # Without a grade or a type, as under a term such as Artefact, it is no tumour nucleus.
-            tumor = 0 if is_silent(label) or label.tumor == 0 else 1
-            is_in_place = math.dist(dot.bounds[:2], mark.bounds[:2]) <= self._nucleus_px
-            yield mark, (mark if is_in_place else dot).bounds[:2], label._replace(tumor=tumor)
+    def _standing(self, touched: Sequence[tuple[Mark, Annotation | None]]) -> Iterator[Points]:
+        for mark, dot in touched:
+            places = nearest_places(dot.places, mark.places, self._nucleus_px) if dot else mark.places[:0]
+            is_whole = not mark.grouped_xy or dot is None or dot.is_accepted or dot.terms != {mark.term}
+            self.places += xy_of(mark.places if is_whole else np.setxor1d(places, mark.places)).tolist()
+            if dot and len(places := self._inside(places)):
+                label = self._labeller.label(dot, mark.term)
+                # Without a grade or a type, as under a term such as Artefact, it is no tumour nucleus.
+                tumor = 0 if is_silent(label) or label.tumor == 0 else 1
+                yield Points.of(places.real, places.imag, *label._replace(tumor=tumor))
+
+    def _is_inside(self, places: Places) -> NDArray[np.bool_]:
+        members = Membership(self._outlines, places.real, places.imag)
+        return members.scored | members.in_control
+
+    def _inside(self, places: Places) -> Places:
+        is_inside = self._is_inside(places)
+        self._outside += int((~is_inside).sum())
+        return places[is_inside]
 
     def _review_is_complete(self) -> bool:
         """Cytomine does not record a rejection, so only a finished review of most dots implies any."""
-        accepted = sum(mark.id in self._accepted for mark in self._marks)
-        rest = sum(m.id not in self._accepted and m.id in self._board.present for m in self._marks)
+        accepted = len(all_places([mark for mark in self._marks if mark.id in self._accepted]))
+        waiting = [m for m in self._marks if m.id not in self._accepted and m.id in self._board.present]
+        rest = len(all_places(waiting))
         if accepted > rest and self._board.image.review_is_validated:
             return True
         if accepted and rest:
@@ -107,36 +107,77 @@ class Edits:
             )
         return False
 
-    def _added(self, standing: Points) -> Points:
-        board, since_ms = self._board, self._board.ledger.first_dot_ms.get(self._method, math.inf)
-        people = {board.workspace.person, self.published.user}
+    def _drawn(self) -> Points:
+        """People's own points since the first run, oldest first."""
+        board, request = self._board, self._board.workspace.request
+        since_ms = board.ledger.first_dot_ms.get(self._method, math.inf)
         manual = {a.id: a for a in board.manual_points({each.user for each in board.drawn})}
         ours = {mark.id for mark in board.ledger.marks}
+        copies = [a for parent, a in self._accepted.items() if parent not in ours]
+        annotations = [*copies, *(a for a in manual.values() if a.id not in self._accepted)]
+        annotations = [a for a in annotations if not self._labeller.is_only_a_request(a)]
 
-        def is_new(annotation: Annotation) -> bool:
-            return manual.get(annotation.parent or 0, annotation).created_ms >= since_ms
-
-        accepted = [a for parent, a in self._accepted.items() if parent not in ours and is_new(a)]
-        drawn = [a for a in manual.values() if a.id not in self._accepted and is_new(a)]
-        if others := sum(a.user not in people for a in drawn):
+        new = [a for a in annotations if manual.get(a.parent or 0, a).created_ms >= since_ms]
+        new_ids = {a.id for a in new}
+        if older := sum(a.id not in new_ids and self._is_inside(a.places).any() for a in annotations):
+            self.notes.append(f"{older} points are older than the image's first score, and were not used.")
+        people = {board.workspace.person, self.published.user}
+        read = [a for a in new if request.reads_all_layers or a.id not in manual or a.user in people]
+        if others := len(new) - len(read):
             self.notes.append(
                 f"{others} new points in other people's layers were not used. To use one person's, choose "
-                f"them with {board.workspace.request.wording.layer}."
+                f"them with {request.wording.layer}."
             )
-        points = self._labeller.points([*accepted, *(a for a in drawn if a.user in people)])
-
+        read = [a for a in sorted(read, key=lambda a: (a.created_ms, a.id)) if len(self._inside(a.places))]
+        if request.reads_all_layers and read:
+            authors = {a.user for a in read}
+            names = [member.username for member in board.workspace.members if member.id in authors]
+            self.notes.append(f"Points drawn by {names_text(names) or 'members'} count as corrections.")
+        points = self._labeller.points(read)
+        points = points[self._is_inside(places_at(points.x_px, points.y_px))]
         is_unused = (points.grade == UNKNOWN) & (points.tumor != 0)
         if is_unused.any():
             self.notes.append(f"{is_unused.sum()} new points have no grade and were not used.")
-        if not self.published.is_job and len(standing) and len(points):
-            # Our dot could have been edited, so a point beside it is the person's own truth, not an edit.
-            is_beside = KDTree(standing.xy_px).query(points.xy_px)[0] <= self._nucleus_px
-            if count := (is_beside & ~is_unused).sum():
-                self.notes.append(f"{count} manual points lie on nuclei that have a dot, and were not used.")
-            is_unused |= is_beside
         return points[~is_unused]
 
+    def _latest(self, points: Points) -> Points:
+        """Two points on one nucleus must not make two nuclei."""
+        earlier, later = KDTree(points.xy_px).query_pairs(self._nucleus_px, output_type="ndarray").T
+        differ = (points.grade[earlier] != points.grade[later]) | (
+            (points.tumor[earlier] == 0) != (points.tumor[later] == 0)
+        )
+        if differ.any():
+            self.notes.append(
+                f"{len(set(earlier[differ]))} points have a newer one with another label on the same "
+                "nucleus, and were not used."
+            )
+        return points[np.setdiff1d(np.arange(len(points)), earlier)]
 
-def _points(dots: Sequence[tuple[Sequence[float], Label]]) -> Points:
-    x_px, y_px = np.array([xy for xy, _ in dots]).reshape(-1, 2).T
-    return Points.labelled(x_px, y_px, [label for _, label in dots])
+    def _unhonoured(self, touched: Sequence[tuple[Mark, Annotation | None]]) -> Iterator[str]:
+        """And what was honoured, but may not have been meant."""
+        whole = [m for m, dot in touched if m.grouped_xy and (dot is None or dot.terms != {m.term})]
+        if whole:
+            yield (
+                f"{len(all_places(whole))} grouped dots were relabelled or deleted together, and count so. "
+                "If one dot was meant, undo that, and draw a graded point on the dot."
+            )
+        if self._outside:
+            yield f"{self._outside} edited or new dots lie outside the scored outlines, and were not used."
+        sent = {mark.id: mark for mark in self._marks}
+        overruled = 0
+        for parent, copy in self._accepted.items():
+            if original := self._board.present.get(parent):
+                mark, looks = sent.get(parent), (original.bounds, original.terms)
+                is_as_sent = mark and looks == (mark.bounds, {mark.term})
+                overruled += not is_as_sent and looks != (copy.bounds, copy.terms)
+        if overruled:
+            yield (
+                f"{overruled} dots differ from their accepted copies, which were counted instead. "
+                "Reject the copy in review mode, or draw a graded point on the dot."
+            )
+        kept = [dot for mark, dot in touched if dot and mark.term in dot.terms]
+        if unknown := self._labeller.unknown_terms(kept):
+            yield (
+                f"The terms {names_text(unknown)} give no grade or cell type, so their dots keep their "
+                "grade. Remove the grade to leave such a dot out."
+            )

@@ -1,6 +1,6 @@
 """People's outlines as regions."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,23 +8,31 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from allred.cytomine.ontology import Ontology
 from allred.cytomine.server.annotations import Annotation
-from allred.cytomine.terms import Ontology
 from allred.cytomine.workspace import Workspace
 from allred.errors import AllredError
+from allred.region_files.roles import role_named
 from allred.regions import Region, Role
+
+_ENCLOSED_SHARE = 0.9
 
 
 @dataclass(frozen=True)
 class RegionTerms:
-    terms: dict[Role, int]
-    """An outline with several of these takes the first role."""
+    roles: Mapping[int, Role]
+    """By term. An outline with several takes the first role."""
     names: dict[int, str]
-    person: int
+    person: int | None
+    """Whose outlines without a term are tumour, when no term is."""
+    asked: frozenset[int] = frozenset()
+    """Outlines that are tumour whatever their terms."""
 
     @classmethod
     def of(cls, workspace: Workspace, ontology: Ontology) -> Self:
         request = workspace.request
+        if request.outlines:
+            return cls.by_name(ontology, request.outlines)
         choices = {
             Role.CONTROL: request.control_term,
             Role.EXCLUDE: request.exclude_term,
@@ -36,30 +44,49 @@ class RegionTerms:
                 "One term was chosen for two kinds of region. Choose different terms for the regions to "
                 "score, those to leave out and the controls."
             )
-        return cls(terms, ontology.names, workspace.person)
+        person = None if Role.INCLUDE in terms else workspace.person
+        return cls({term: role for role, term in terms.items()}, ontology.names, person)
+
+    @classmethod
+    def by_name(cls, ontology: Ontology, asked: frozenset[int]) -> Self:
+        """Terms mean what those classes mean in a region file, but only `asked` outlines are scored."""
+        meanings = {term: role_named(name) for term, name in ontology.names.items()}
+        roles = {t: role for role in (Role.CONTROL, Role.EXCLUDE) for t in meanings if meanings[t] is role}
+        return cls(roles, ontology.names, None, asked)
 
     def regions(self, drawn: Iterable[Annotation], reviewed: Iterable[Annotation] = ()) -> dict[int, Region]:
         """By annotation. The copy that a reviewer accepted, and may have redrawn, replaces its original."""
         latest = {annotation.parent or annotation.id: annotation for annotation in (*drawn, *reviewed)}
-        return {
-            annotation.id: Region(annotation.geometry, f"{self._kind(role)} {annotation.id}", role)
-            for annotation in latest.values()
-            if annotation.dimensions == 2 and (role := self._role(annotation))
-        }
+        found = {a.id: region for a in latest.values() if a.dimensions == 2 and (region := self._region(a))}
+        if not self.asked:
+            return found
+        tumors = [region.geometry for region in found.values() if region.role is Role.INCLUDE]
+        return {key: rest for key, region in found.items() if (rest := _around(tumors, region))}
 
     def wanted(self) -> str:
         """What an image without regions lacks, to finish a sentence."""
-        if Role.INCLUDE in self.terms:
-            return f"no outline with the term {self._kind(Role.INCLUDE)}"
+        for term, role in self.roles.items():
+            if role is Role.INCLUDE:
+                return f"no outline with the term {self.names[term]}"
         return "no outline of yours without a term"
 
-    def _role(self, annotation: Annotation) -> Role | None:
-        if annotation.terms or Role.INCLUDE in self.terms:
-            return next((role for role, term in self.terms.items() if term in annotation.terms), None)
-        return Role.INCLUDE if annotation.user == self.person else None
+    def _region(self, outline: Annotation) -> Region | None:
+        if self.asked & {outline.id, outline.parent} or (not outline.terms and outline.user == self.person):
+            return Region(outline.geometry, f"Region {outline.id}")
+        for term, role in self.roles.items():
+            if term in outline.terms:
+                return Region(outline.geometry, f"{self.names[term]} {outline.id}", role)
+        return None
 
-    def _kind(self, role: Role) -> str:
-        return self.names[self.terms[role]] if role in self.terms else "Region"
+
+def _around(tumors: Iterable[shapely.Geometry], region: Region) -> Region | None:
+    """A tumour outline inside an outline of stroma is an island in it, not a part of it."""
+    if region.role is not Role.EXCLUDE:
+        return region
+    islands = [tumor for tumor in tumors if (tumor & region.geometry).area >= _ENCLOSED_SHARE * tumor.area]
+    islands = [tumor for tumor in islands if tumor.area < region.geometry.area]
+    rest = region.geometry - shapely.union_all(islands) if islands else region.geometry
+    return Region(rest, region.name, region.role) if rest.area else None
 
 
 def annotated(regions: Iterable[Region], points_xy: NDArray[np.float64]) -> list[Region]:

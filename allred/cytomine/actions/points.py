@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import shapely
 
+from allred.cytomine.request_terms import COLOURS
 from allred.cytomine.server.annotations import Annotation
 from allred.errors import AllredError
 from allred.scoring import Grade
@@ -16,6 +17,7 @@ class Labeller:
         """A term's name gives its meaning, unless it is one of the four that were used for the grades."""
         self._names = names
         self._labels = {term: parse_label(name) or Label() for term, name in names.items()}
+        self._requests = {term for term, name in names.items() if name in COLOURS}
         for grade, term in zip(Grade, grade_terms or (), strict=False):
             self._labels[term] = Label(int(grade), int(grade is not Grade.N))
 
@@ -26,10 +28,20 @@ class Labeller:
             label = label and label.joined(self._labels.get(term, Label()))
         if label is None:
             terms = " and ".join(sorted(self._names.get(term, str(term)) for term in annotation.terms))
-            raise AllredError(f"Annotation {annotation.id} has the terms {terms}. Remove the wrong one.")
+            raise AllredError(
+                f"Annotation {annotation.id} has the terms {terms}, and shows as a white dot. "
+                "Remove the wrong one."
+            )
         if original in annotation.terms:
             return label.joined(self._labels.get(original, Label())) or label
         return label
+
+    def is_only_a_request(self, annotation: Annotation) -> bool:
+        return bool(annotation.terms) and annotation.terms <= self._requests
+
+    def unknown_terms(self, annotations: Sequence[Annotation]) -> list[str]:
+        terms = {term for annotation in annotations for term in annotation.terms} - self._requests
+        return sorted(self._names.get(t, str(t)) for t in terms if is_silent(self._labels.get(t, Label())))
 
     def points(self, annotations: Sequence[Annotation]) -> Points:
         """Each point of a MultiPoint counts."""

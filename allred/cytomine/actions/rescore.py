@@ -1,18 +1,24 @@
-"""Scoring the dots as people have corrected them. The automatic score stays beside the corrected one."""
+"""Scoring the dots as people have corrected them. The automatic score stays below the corrected one."""
 
+from collections.abc import Iterator
 from functools import partial
 
 from msgspec.structs import replace
 
 from allred.cytomine.actions.batch import Batch, Outcome
 from allred.cytomine.actions.edits import Edits
-from allred.cytomine.actions.task import result_files
+from allred.cytomine.actions.outlines import RegionTerms
 from allred.cytomine.keeping import save_files
+from allred.cytomine.ontology import Ontology
 from allred.cytomine.publish.board import Board
+from allred.cytomine.publish.dots import within
+from allred.cytomine.publish.files import CELLS_FILE, result_files
 from allred.cytomine.publish.posting import Posting
-from allred.cytomine.publish.properties import CORRECTIONS, Edition, corrections_text
+from allred.cytomine.publish.properties import CORRECTIONS, Edition, dots_shown
 from allred.cytomine.server.records import Image
-from allred.cytomine.terms import Ontology
+from allred.display import names_text, percent_text
+from allred.regions import Role
+from allred.report.files import REPORT_HTML, RESULT_JSON
 from allred.report.wording import sentence
 
 
@@ -30,26 +36,52 @@ def _rescore(batch: Batch, image: Image, ontology: Ontology) -> None:
     board, edition = Board(workspace, image), Edition(request.settings.method, is_corrected=True)
     if batch.skips_unscored(board):
         return
-    edits = Edits(board, ontology, edition.method)
+    edits, name = Edits(board, ontology, edition.method), workspace.name_of(image)
     # The project may have been blinded since the run.
-    result = replace(edits.result, run=replace(edits.result.run, image=workspace.name_of(image)))
-    changes = corrections_text(result.correction) if result.correction else ""
-    files = {edition.file(name): file for name, file in result_files(result, workspace.slide(image)).items()}
-    if request.out:
-        save_files(request.out / str(image.id), files)
-
+    result = replace(edits.result, run=replace(edits.result.run, image=name))
     label = f"corrects [{edits.published.label}]; {batch.occasion()}"
-    posting = Posting(board, edition, result, label, edits.published.region_annotations)
-    posting.extras[CORRECTIONS] = changes
+    dots = {} if edits.dotted_area is None else dots_shown(edits.shown_count, edits.automatic.counts.total)
+    automatic = edits.automatic, edits.published.label, dots
+    posting = Posting(board, edition, result, label, edits.published.region_annotations, automatic)
+    score = sentence(result, result.run)
+    if changes := result.correction:
+        count = sum(filter(None, (changes.relabelled, changes.added, changes.deleted)))
+        posting.extras[CORRECTIONS] = str(count)
+        posting.notes.insert(
+            0,
+            f"{changes.relabelled} relabelled, {changes.added} added, {changes.deleted} deleted; "
+            f"{percent_text(changes.shown_percent)}% of the tumour nuclei were shown as dots.",
+        )
+        score = f"{score} {posting.notes[0]}"
+    posting.notes += [*edits.notes, *_unused_outlines(board, ontology, edits)]
+
+    files = result_files(result, workspace.slide(image))
+    if request.out:
+        save_files(request.out / str(image.id), {edition.file(name): file for name, file in files.items()})
     if not request.dry_run:
-        board.announce()
-        board.draw(lambda share: None)
-        board.attach(files)
-        posting.record()
-        board.settle([posting.group])
-        posting.post(files)
-    notes = [*edits.notes, *posting.notes]
+        posting.prepare()
+        posting.post()
+        with board.doing_without("The files"):
+            # One report is on show, and it gives the automatic score too. The dots are the corrected table.
+            report = Edition(edition.method).file(REPORT_HTML)
+            stored = board.attach({edition.file(RESULT_JSON): files[RESULT_JSON], report: files[REPORT_HTML]})
+            board.detach([edition.file(CELLS_FILE), edition.file(REPORT_HTML)])
+            posting.notes += board.namesake_notes(stored)
+            board.settle([posting.kind])
+        posting.describe()
     details = posting.preview() if request.dry_run else []
-    batch.add(
-        Outcome(workspace.name_of(image), f"{sentence(result, result.run)} {changes}.", False, notes, details)
-    )
+    batch.add(Outcome.of_posting(name, score, posting, details))
+
+
+def _unused_outlines(board: Board, ontology: Ontology, edits: Edits) -> Iterator[str]:
+    used = edits.published.region_annotations.values()
+    cells = edits.automatic.cells
+    meant = RegionTerms.by_name(ontology, frozenset(used)).regions(board.drawn, board.reviewed)
+    unused = [
+        region.name
+        for annotation, region in meant.items()
+        if annotation not in used and region.role is not Role.INCLUDE
+        if region.role is Role.CONTROL or within([region.geometry], cells[cells.tumor]).any()
+    ]
+    if unused:
+        yield f"These outlines were no part of the analysis: {names_text(unused)}. To use them, score again."

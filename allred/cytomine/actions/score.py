@@ -9,14 +9,15 @@ from allred.cluster import open_executor
 from allred.cytomine.actions.batch import Batch, Outcome
 from allred.cytomine.actions.models import chosen_model
 from allred.cytomine.actions.outlines import RegionTerms
-from allred.cytomine.actions.task import Files, Task
+from allred.cytomine.actions.task import Task
 from allred.cytomine.keeping import save_files
+from allred.cytomine.ontology import Ontology
 from allred.cytomine.publish.board import Board
+from allred.cytomine.publish.files import Files, result_files
 from allred.cytomine.publish.properties import Edition
 from allred.cytomine.publish.publishing import Publication
 from allred.cytomine.server.annotations import Annotations
 from allred.cytomine.server.records import Image
-from allred.cytomine.terms import Ontology
 from allred.errors import AllredError
 from allred.regions import Role, has_role
 from allred.report.wording import sentence
@@ -96,9 +97,9 @@ class _Scoring:
         def tiles_done(done: int, total: int) -> None:
             self._progress(_ANALYSIS_SHARE * done / total, f"Finding the nuclei of {task.name}")
 
-        gateway = self._batch.workspace.gateway
-        result = task.analyze(gateway, tiles_done)
-        return result, background.submit(task.files, gateway, result).result
+        slide = task.slide(self._batch.workspace.gateway)
+        result = task.analyze(slide, tiles_done)
+        return result, background.submit(result_files, result, slide).result
 
     def publish(self, task: Task, result: Result, files: Callable[[], Files]) -> None:
         def uploaded(share: float) -> None:
@@ -114,7 +115,7 @@ class _Scoring:
         annotations = {region.name: annotation for annotation, region in task.regions.items()}
 
         def published() -> Publication:
-            board = Board(batch.workspace, task.image)
+            board = Board(batch.workspace, task.image, may_lack_ledger=True)
             publication = Publication(board, result, label, self._grade_terms, annotations)
             if not request.dry_run:
                 publication.store(files, uploaded)
@@ -134,7 +135,9 @@ class _Scoring:
         if request.dry_run:
             terms = [f"Would create the term {name}." for name in self._ontology.planned]
             details = [*terms, *publication.preview()]
-        batch.add(Outcome(task.name, sentence(result, run), notes=publication.notes, details=details))
+        is_kept = publication.has_files or request.dry_run
+        rescued = "" if is_kept else batch.shell.rescue(task.image, files())
+        batch.add(Outcome.of_posting(task.name, sentence(result, run), publication.posting, details, rescued))
 
     def _progress(self, share: float, step: str) -> None:
         self._batch.shell.progress((self.images_done + share) / self._image_count, step)

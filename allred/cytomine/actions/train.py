@@ -12,9 +12,9 @@ from allred.cytomine.actions.models import packed
 from allred.cytomine.actions.outlines import RegionTerms, annotated, clipped
 from allred.cytomine.actions.points import Labeller
 from allred.cytomine.keeping import rescue_files
+from allred.cytomine.ontology import Ontology
 from allred.cytomine.publish.board import Board
 from allred.cytomine.server.metadata import Metadata
-from allred.cytomine.terms import Ontology
 from allred.errors import AllredError
 from allred.evaluation.comparison import inside
 from allred.methods.model_folder import ModelFolder
@@ -100,7 +100,7 @@ def _labelled(
         # A few points among our dots are corrections; as many as ours are a layer of their own.
         by_hand = [r for r in regions if 2 * len(inside(manual, [r])) > len(inside(corrected, [r]))]
         reviewed = annotated([r for r in regions if r not in by_hand], np.reshape(edits.places, (-1, 2)))
-        if (fields := edits.fields()) is not None:
+        if (fields := edits.dotted_area) is not None:
             reviewed = clipped(reviewed, fields)
         apart = [Region(region.geometry, role=Role.EXCLUDE) for region in by_hand]
         points = Points.concatenate(

@@ -1,26 +1,29 @@
 """One image as it stands in Cytomine now: its annotations, our ledger, and where we may write."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from http import HTTPStatus
 
-from allred.cytomine.publish.ledger import LEDGER_FILE, Ledger, Mark, Published
-from allred.cytomine.publish.rerun import reconciled
+from allred.cytomine.publish.ledger import LEDGER_FILE, Ledger, Published
+from allred.cytomine.publish.marks import Mark, reconciled
 from allred.cytomine.publish.upload import Upload
-from allred.cytomine.server.annotations import Annotation, Annotations, Bounds
-from allred.cytomine.server.gateway import Refused, Unsettled
+from allred.cytomine.server.annotations import Annotation, Annotations, Bounds, rectangle
+from allred.cytomine.server.faults import Refused, Unsettled, spares_other_routes
 from allred.cytomine.server.metadata import Metadata, download
 from allred.cytomine.server.records import AttachedFile, Domain, Image
 from allred.cytomine.workspace import Workspace
+from allred.errors import AllredError
 
 # No hand draws a line that runs exactly this far inside all four edges, so the frame identifies itself.
 _FRAME_INSET_PX = 0.37
 _READERS = 6
+NEED_THE_LEDGER = "The dots and files"
 
 
 class Board:
-    def __init__(self, workspace: Workspace, image: Image) -> None:
+    def __init__(self, workspace: Workspace, image: Image, may_lack_ledger: bool = False) -> None:
         self.workspace, self.image = workspace, image
         self.gateway, self.user = workspace.gateway, workspace.user.id
         self._annotations = Annotations(self.gateway, image)
@@ -30,16 +33,38 @@ class Board:
         if workspace.user.job:
             self.load_layer(self.user)
 
+        self.losses: dict[str, str] = {}
+        """What a broken route has cost, and a sentence on each."""
+        self.adopts_lookalikes = False
+        """Take exact likenesses of pending marks for our own, since the ledger was lost."""
         self._ledgers_seen: set[int] = set()
         self._own_layers: set[tuple[str, int]] = set()
         self._own_methods: set[str] = set()
-        self.files = self._files()
+        self._has_remarks: dict[int, bool] = {}
+        self.files: list[AttachedFile] = []
         """As they were before this run."""
-        self.ledger = self._unseen_ledger(self.files) or Ledger()
-        attached = {file.id for file in self.files if file.filename != LEDGER_FILE}
+        self.ledger = Ledger()
+        with self.doing_without(NEED_THE_LEDGER) if may_lack_ledger else nullcontext():
+            self.files = self._files()
+            self.ledger = self._unseen_ledger(self.files) or Ledger()
         if self.ledger.is_attaching:
+            attached = {file.id for file in self.files if file.filename != LEDGER_FILE}
             self.ledger.files |= attached - self.ledger.foreign_files
-        self.ledger.foreign_files = attached - self.ledger.files
+            self.ledger.is_attaching = False
+
+    @property
+    def has_ledger(self) -> bool:
+        """Without one, nothing that we drew or attached could be told from a person's."""
+        return NEED_THE_LEDGER not in self.losses
+
+    @contextmanager
+    def doing_without(self, part: str) -> Iterator[None]:
+        try:
+            yield
+        except AllredError as fault:
+            if not spares_other_routes(fault):
+                raise
+            self.losses.setdefault(part, f"{part} could not be brought up to date. {fault}")
 
     def metadata(self, of: Domain) -> Metadata:
         return Metadata(self.gateway, of)
@@ -70,15 +95,16 @@ class Board:
         """What carries the image's score: the image or, where that is forbidden, our frame around it."""
         return self.metadata(self.gateway.retried(self._own_frame) if self.has_own_home else self.image)
 
-    def plan(self, group: str, due: Sequence[Mark], nucleus_px: float | None = None) -> tuple[int, int]:
-        """Note in the ledger that our layer should hold these marks. Returns how many come and go."""
-        self._own_layers.add((group, self.user))
-        marks = reconciled(
-            self.ledger.of(group, self.user), due, self.present, self._with_remarks, nucleus_px
+    def plan(self, kind: str, due: Sequence[Mark]) -> None:
+        """Note in the ledger that our layer should hold these marks, and no others of their kind."""
+        self.set_marks(
+            kind, reconciled(self.ledger.of(kind, self.user), due, self.present, self.with_remarks)
         )
-        others = [mark for mark in self.ledger.marks if (mark.group, mark.user) != (group, self.user)]
+
+    def set_marks(self, kind: str, marks: Sequence[Mark]) -> None:
+        self._own_layers.add((kind, self.user))
+        others = [mark for mark in self.ledger.marks if (mark.kind, mark.user) != (kind, self.user)]
         self.ledger.marks = [*others, *marks]
-        return sum(mark.id is None for mark in marks), sum(mark.is_retired for mark in marks)
 
     def set_run(self, method: str, run: Published | None) -> None:
         self._own_methods.add(method)
@@ -86,43 +112,68 @@ class Board:
         if run:
             self.ledger.runs[method] = run
 
-    def announce(self, adopt: bool = False) -> None:
-        """Store the plan, before any of it is done. `adopt` takes exact likenesses for our own."""
+    def draw(self, progress: Callable[[float], None] = lambda share: None) -> None:
+        """Store the plan, and only then carry it out."""
         pending = [mark for mark in self.ledger.marks if mark.id is None]
-        places = {mark.bounds for mark in pending}
-        self.ledger.lookalikes = {a.id for a in self.drawn if a.bounds in places and not adopt}
+        if not pending and not any(mark.is_retired for mark in self.ledger.marks):
+            return
+        places = set() if self.adopts_lookalikes else {mark.bounds for mark in pending}
+        self.ledger.lookalikes = {a.id for a in self.present.values() if a.bounds in places}
         self.ledger.claim(self.present.values(), pending)
-        self.ledger.is_attaching = True
-        self._save()
+        self.save()
+        layer = Upload(self._annotations, self.ledger, self.user).run(progress)
+        self.present = {key: a for key, a in self.present.items() if a.user != self.user}
+        self.present |= {annotation.id: annotation for annotation in layer}
 
-    def draw(self, progress: Callable[[float], None]) -> None:
-        if any(mark.id is None or mark.is_retired for mark in self.ledger.marks):
-            layer = Upload(self._annotations, self.ledger, self.user).run(progress)
-            self.present = {key: a for key, a in self.present.items() if a.user != self.user}
-            self.present |= {annotation.id: annotation for annotation in layer}
+    def attach(self, files: Mapping[str, bytes]) -> dict[str, int]:
+        """Returns their ids."""
+        ledger = self.ledger
+        ledger.foreign_files, ledger.is_attaching = {file.id for file in self._files()} - ledger.files, True
+        self.save()
+        ids = self.home.attach(files, ledger.files)
+        ledger.files.update(ids)
+        ledger.is_attaching = False
+        return dict(zip(files, ids, strict=True))
 
-    def attach(self, files: Mapping[str, bytes]) -> list[int]:
-        ids = self.home.attach(files, self.ledger.files)
-        self.ledger.files.update(ids)
-        return ids
+    def detach(self, names: Collection[str]) -> None:
+        for file in self.home.files():
+            if file.filename in names and file.id in self.ledger.files:
+                self.home.detach(file)
 
-    def namesakes(self, names: Iterable[str]) -> list[str]:
-        """The names that several attached files share: a person's, or old ones that the server keeps."""
+    def namesake_notes(self, names: Iterable[str]) -> list[str]:
+        """Of names that several attached files share: a person's, or old ones that the server keeps."""
         listed = [file.filename for file in self.home.files()] if self.files else []
-        return [name for name in names if listed.count(name) > 1]
+        shared = ", ".join(name for name in names if listed.count(name) > 1)
+        return [f"Older files are also named {shared}. The newest are this run's."] if shared else []
 
-    def settle(self, groups: Sequence[str]) -> None:
+    def settle(self, kinds: Sequence[str]) -> None:
         """Store the ledger as done. An earlier job's layer is its own, so its marks need no record now."""
+        current = {self.user, *(annotation.user for annotation in self.drawn)}
+        self.ledger.marks = [m for m in self.ledger.marks if m.kind not in kinds or m.user in current]
+        if all(mark.id for mark in self.ledger.marks):
+            self.ledger.lookalikes = set()
+        self.save()
+
+    def save(self) -> None:
+        if not self.has_ledger:
+            return
         if beside_ours := self._unseen_ledger(self._files()):
             self.ledger.absorb(beside_ours, self._own_layers, self._own_methods)
-        current = {self.user, *(annotation.user for annotation in self.drawn)}
-        self.ledger.marks = [m for m in self.ledger.marks if m.group not in groups or m.user in current]
-        self.ledger.lookalikes, self.ledger.is_attaching = set(), False
-        self._save()
-
-    def _save(self) -> None:
         self.ledger.revision += 1
         self._ledgers_seen.update(self.home.attach({LEDGER_FILE: self.ledger.encode()}))
+
+    def with_remarks(self, annotations: Sequence[Annotation]) -> set[int]:
+        """Cytomine deletes whatever is on an annotation with it, and tells of that only one by one."""
+        unread = [each for each in annotations if each.id not in self._has_remarks]
+        accepted = {copy.parent for copy in self.reviewed} if unread else set()
+
+        def has_remarks(each: Annotation) -> bool:
+            ours = self.ledger.values.get(each.id, ())
+            return each.id in accepted or self.metadata(each).bears_more_than(ours)
+
+        with ThreadPoolExecutor(_READERS) as pool:
+            self._has_remarks |= zip((each.id for each in unread), pool.map(has_remarks, unread), strict=True)
+        return {each.id for each in annotations if self._has_remarks[each.id]}
 
     def _files(self) -> list[AttachedFile]:
         hosts = self.image, *frames(self._annotations)
@@ -136,25 +187,12 @@ class Board:
             latest.resume(self.present)
         return latest
 
-    def _with_remarks(self, annotations: Sequence[Annotation]) -> set[int]:
-        """Cytomine deletes whatever is on an annotation with it, and tells of that only one by one."""
-        accepted = {copy.parent for copy in self.reviewed} if annotations else set()
-
-        def has_remarks(each: Annotation) -> bool:
-            return each.id in accepted or self.metadata(each).bears_more_than(
-                self.ledger.values.get(each.id, ())
-            )
-
-        with ThreadPoolExecutor(_READERS) as pool:
-            found = zip(annotations, pool.map(has_remarks, annotations), strict=True)
-            return {each.id for each, is_found in found if is_found}
-
     def _own_frame(self) -> Annotation:
         def find() -> Annotation | None:
             return next((frame for frame in frames(self._annotations) if frame.user == self.user), None)
 
         if not (frame := find()):
-            self._annotations.add([_frame_of(self.image)], [None])
+            self._annotations.add([rectangle(_frame_of(self.image))], [None], self.user)
             frame = find()
         if not frame:
             raise Unsettled("Cytomine did not keep the frame that was to carry the score.")

@@ -12,36 +12,19 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Self
 
 import msgspec
+import shapely
 from msgspec import Struct
 
+from allred.cytomine.publish.marks import Mark
 from allred.cytomine.server.annotations import Annotation, Bounds
 from allred.errors import AllredError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LEDGER_FILE = "allred-ledger.json.gz"
 
 
-class Mark(Struct, array_like=True, gc=False):
-    """An annotation of ours: a point or a rectangle."""
-
-    group: str
-    user: int
-    bounds: Bounds
-    term: int | None = None
-    id: int | None = None
-    """None until it is known to be stored."""
-    is_edited: bool = False
-    """A person changed it, and it has since stood in for a nucleus of a later run."""
-    is_retired: bool = False
-    """We are about to delete it, so its absence is not a person's doing."""
-
-    def is_untouched(self, annotation: Annotation) -> bool:
-        is_as_sent = annotation.bounds == self.bounds and annotation.terms == {self.term} - {None}
-        return is_as_sent and not (self.is_edited or annotation.is_discussed)
-
-
 class Published(Struct, frozen=True):
-    """A run whose dots and files are all stored."""
+    """A run whose files are stored."""
 
     label: str
     user: int
@@ -50,6 +33,7 @@ class Published(Struct, frozen=True):
     result_file: int
     cells_file: int
     region_annotations: dict[str, int]
+    has_all_dots: bool = True
 
 
 class _Versioned(Struct):
@@ -66,12 +50,14 @@ class Ledger(Struct, kw_only=True):
     """The latest of each method."""
     first_dot_ms: dict[str, float] = {}
     """By method, on the server's clock. A person's earlier points cannot be corrections."""
+    editable_wkt: dict[str, list[str]] = {}
+    """By method: the areas in which people have asked for single points."""
     values: dict[int, set[tuple[str, str]]] = {}
     """The properties that we have written, by the id of what carries them."""
     files: set[int] = set()
     foreign_files: set[int] = set()
     is_attaching: bool = False
-    """While it is set and every mark is stored, a file that is neither ours nor foreign is ours."""
+    """While it is set, a file that is neither ours nor foreign is ours."""
 
     @classmethod
     def decode(cls, content: bytes) -> Self:
@@ -86,10 +72,14 @@ class Ledger(Struct, kw_only=True):
             ) from None
 
     def encode(self) -> bytes:
+        self.format_version = FORMAT_VERSION
         return gzip.compress(msgspec.json.encode(self), compresslevel=3)
 
-    def of(self, group: str, user: int) -> list[Mark]:
-        return [mark for mark in self.marks if mark.group == group and mark.user == user]
+    def editable_areas(self, method: str) -> list[shapely.Geometry]:
+        return list(map(shapely.from_wkt, self.editable_wkt.get(method, ())))
+
+    def of(self, kind: str, user: int) -> list[Mark]:
+        return [mark for mark in self.marks if mark.kind == kind and mark.user == user]
 
     def resume(self, present: Mapping[int, Annotation]) -> None:
         """Keep what an interrupted run has done, and drop the rest of its plan.
@@ -97,7 +87,6 @@ class Ledger(Struct, kw_only=True):
         A mark that it did not get to delete is judged afresh, since a person may have edited it since.
         """
         self.claim(present.values(), [mark for mark in self.marks if mark.id is None])
-        self.is_attaching &= all(mark.id for mark in self.marks)
         self.marks = [mark for mark in self.marks if mark.id and (mark.id in present or not mark.is_retired)]
         for mark in self.marks:
             mark.is_retired = False
@@ -108,13 +97,14 @@ class Ledger(Struct, kw_only=True):
         """Take in what a run beside ours has recorded, such as a job with another method."""
         self.revision = max(self.revision, other.revision)
         self.marks = [
-            *(mark for mark in self.marks if (mark.group, mark.user) in own_layers),
-            *(mark for mark in other.marks if (mark.group, mark.user) not in own_layers),
+            *(mark for mark in self.marks if (mark.kind, mark.user) in own_layers),
+            *(mark for mark in other.marks if (mark.kind, mark.user) not in own_layers),
         ]
         self.runs = {method: run for method, run in self.runs.items() if method in own_methods} | {
             method: run for method, run in other.runs.items() if method not in own_methods
         }
         self.first_dot_ms |= other.first_dot_ms
+        self.editable_wkt = other.editable_wkt | self.editable_wkt
         self.files |= other.files
         for host, values in other.values.items():
             self.values.setdefault(host, set()).update(values)

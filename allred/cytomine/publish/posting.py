@@ -1,47 +1,56 @@
 """Putting a score on an image and its regions, and taking it off."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 
 import shapely
 from msgspec.structs import replace
 
-from allred.cytomine.publish.board import Board
-from allred.cytomine.publish.ledger import Mark
-from allred.cytomine.publish.properties import RUN, Edition, reading_properties
-from allred.cytomine.server.annotations import Bounds
+from allred.cytomine.publish.board import NEED_THE_LEDGER, Board
+from allred.cytomine.publish.marks import Mark
+from allred.cytomine.publish.paragraphs import image_paragraph, region_paragraph
+from allred.cytomine.publish.properties import RUN, Edition
+from allred.cytomine.server.annotations import Annotation, Bounds
+from allred.cytomine.server.faults import Refused
 from allred.cytomine.server.records import Domain
+from allred.errors import AllredError
 from allred.regions import Role, polygons_of
-from allred.report.wording import sentence
 from allred.result import Flag, RegionReading, Summary
 
+DESCRIPTION, _PROPERTIES = "The description", "The properties"
 RESTRICTED_NOTE = (
     "The project is restricted, so scores that may not go on the image or a region are on a rectangle "
     "drawn around it."
 )
-_UNFINISHED = "No score: the last run did not finish."
 
 
 class Posting:
-    """Made before the board announces its plan, since it may add rectangles to that plan."""
+    """Making one only plans. `automatic` is the score, label and extras that a correction goes above."""
 
     def __init__(
-        self, board: Board, edition: Edition, summary: Summary, label: str, annotations: Mapping[str, int]
+        self,
+        board: Board,
+        edition: Edition,
+        summary: Summary,
+        label: str,
+        annotations: Mapping[str, int],
+        automatic: tuple[Summary, str, Mapping[str, str]] | None = None,
     ) -> None:
-        self._board, self._edition, self._summary, self._label = board, edition, summary, label
-        self.group = edition.group("holders")
+        self._board, self._edition, self._label, self._automatic = board, edition, label, automatic
+        self.summary, self.losses = summary, board.losses
+        self.kind = edition.kind("holders")
         self.extras: dict[str, str] = {}
         """Further properties of the image."""
         self._outlines = {a.id: a for a in (*board.drawn, *board.reviewed) if a.dimensions == 2}
-        self._direct: list[tuple[Domain, RegionReading]] = []
+        self._direct: list[tuple[Annotation, RegionReading]] = []
         self._held: dict[Bounds, RegionReading] = {}
-        self._is_first = not board.ledger.revision
         changed = []
         for region in summary.regions:
             if region.name not in annotations:
                 continue
             outline = self._outlines.get(annotations[region.name])
-            if outline is None or not _is_same_area(outline.geometry, shapely.from_wkt(region.outline_wkt)):
+            if outline is None or _is_redrawn(outline, region, summary):
                 changed.append(region.name)
             elif region.role is Role.EXCLUDE:
                 continue
@@ -49,11 +58,12 @@ class Posting:
                 self._direct.append((outline, region))
             else:
                 self._held[self._free_rectangle(outline.bounds)] = region
-        board.plan(self.group, [Mark(self.group, board.user, bounds) for bounds in self._held])
+        board.plan(self.kind, [Mark(self.kind, board.user, bounds) for bounds in self._held])
 
         self.notes = [RESTRICTED_NOTE] if self._held or board.has_own_home else []
+        """What the reader is told besides the result's own cautions."""
         on_the_image = board.metadata(board.image).properties() if board.has_own_home else []
-        if any(each.key == edition.key(RUN) for each in on_the_image):
+        if any(each.key in edition.keys for each in on_the_image):
             self.notes.append(
                 "The score on the image itself is an earlier one. Only a manager can replace it."
             )
@@ -62,94 +72,116 @@ class Posting:
                 f"Redrawn or deleted since the analysis: {', '.join(changed)}. "
                 "This score is for the outlines as they were, so score the image again."
             )
-            self._summary = replace(summary, flags=(*summary.flags, Flag("outline_changed", message)))
+            self.summary = replace(summary, flags=(*summary.flags, Flag("outline_changed", message)))
             self.notes.append(message)
 
+    @property
+    def outline_ids(self) -> set[int]:
+        """Those that carry their own score."""
+        return {outline.id for outline, _ in self._direct}
+
     def preview(self) -> list[str]:
-        values = reading_properties(self._summary, self._label) | self.extras
         return [
             "Would write these properties on the image, and their like on each region:",
-            *(f"  {self._edition.key(key)}: {value}" for key, value in values.items()),
+            *(f"  {key}: {value}" for key, value in self._values(None).items()),
         ]
 
-    def adopt_if_ledger_is_lost(self) -> bool:
-        """A score of ours with no ledger means that somebody deleted the ledger."""
+    def prepare(self) -> None:
+        """Draw the rectangles, and note the values in the ledger, which is stored before they are."""
+        board, ledger = self._board, self._board.ledger
+        with board.doing_without(_PROPERTIES):
+            self._adopt_unrecorded()
+        with board.doing_without(NEED_THE_LEDGER):
+            if board.has_ledger:
+                board.draw()
+            for host, region in self._hosts():
+                ledger.values.setdefault(host.id, set()).update(self._values(region).items())
+            board.save()
+
+    def hosts_of(self, edition: Edition) -> list[Domain]:
+        """What may carry an earlier score of that edition, and may be written on."""
         board = self._board
-        hosts = [] if board.ledger.revision else [board.home.of, *(outline for outline, _ in self._direct)]
-        for host in hosts:
-            values = {(each.key, each.value or "") for each in board.metadata(host).properties()}
-            if any(key == self._edition.key(RUN) for key, _ in values):
-                board.ledger.values[host.id] = values
-        if is_lost := bool(hosts and board.ledger.values):
-            self.notes.append("The ledger was missing, so dots that people had deleted are back.")
-        return is_lost
+        known = self._outlines | board.present
+        ids = [host for host, values in board.ledger.values.items() if dict(values).keys() & edition.keys]
+        hosts = [known[host] for host in ids if host in known]
+        writable: list[Domain] = [host for host in hosts if board.workspace.may_write_on(host.user)]
+        return [*writable, board.image] if board.image.id in ids and not board.has_own_home else writable
 
-    def withdraw(self) -> None:
-        """Take the earlier score off, before the dots that it describes are changed."""
-        for host in self._board.home.of, *self._earlier_hosts():
-            self._write(host, {})
-        self._board.home.describe(self._title, _UNFINISHED, may_add=False)
+    def withdraw(self, edition: Edition, reason: str, spared: frozenset[int] = frozenset()) -> None:
+        board = self._board
+        for host in self.hosts_of(edition):
+            if host.id in spared:
+                continue
+            ours = board.ledger.values[host.id]
+            with board.doing_without(DESCRIPTION):
+                board.metadata(host).describe(edition.title, reason, may_add=False)
+            with board.doing_without(_PROPERTIES):
+                board.metadata(host).set_properties(edition.keys, {}, ours)
+                ours -= {(key, value) for key, value in ours if key in edition.keys}
 
-    def record(self) -> None:
-        """Note the values in the ledger, which must be stored before they are."""
-        for host, values in self._wanted():
-            self._board.ledger.values.setdefault(host.id, set()).update(values.items())
+    def post(self, warning: str = "") -> None:
+        """Old values go first, so that neither they nor an old paragraph stand beside the new."""
+        board, hosts = self._board, self._hosts()
+        self.withdraw(self._edition, "See the image's score.", frozenset(host.id for host, _ in hosts))
+        for may_add in False, True:
+            if may_add:
+                self.describe(warning)
+            with board.doing_without(_PROPERTIES):
+                for host, region in hosts:
+                    ours = board.ledger.values.get(host.id, set())
+                    keys, values = self._edition.keys, self._values(region)
+                    board.metadata(host).set_properties(keys, values, ours, may_add=may_add)
 
-    def post(self, file_names: Iterable[str]) -> None:
-        wanted = self._wanted()
-        scored = {host.id for host, _ in wanted}
-        if not self._is_first:  # whatever fails below, no old paragraph may stand beside new values
-            self._board.home.describe(self._title, _UNFINISHED, may_add=False)
-        for host in self._earlier_hosts():
-            if host.id not in scored:
-                self._write(host, {})
-                self._board.metadata(host).describe(self._title, "See the image's score.", may_add=False)
-        for host, values in wanted:
-            self._write(host, values)
-        cautions = [flag.message for flag in self._summary.flags if not flag.declines]
-        extras = [f"{text}." for text in self.extras.values()]
-        text = [
-            sentence(self._summary, self._summary.run),
-            *cautions,
-            *extras,
-            f"For research use. Run: {self._label}.",
-        ]
-        self._board.home.describe(self._title, " ".join(text))
-        if shared := self._board.namesakes(file_names):
-            self.notes.append(f"Older files are also named {', '.join(shared)}. The newest are this run's.")
+    def describe(self, warning: str = "") -> None:
+        with self._board.doing_without(DESCRIPTION):
+            for host, text in self._paragraphs(warning):
+                self._board.metadata(host).describe(self._edition.title, text)
 
-    @property
-    def _title(self) -> str:
-        return f"{self._edition.key('Allred')}:"
+    @contextmanager
+    def explaining_failure(self) -> Iterator[None]:
+        """A refusal leaves the server able to take a last word on it."""
+        try:
+            yield
+        except Refused as refusal:
+            with suppress(AllredError):
+                self.describe(f"The dots and files could not all be stored. {refusal}")
+            raise
 
-    def _wanted(self) -> list[tuple[Domain, dict[str, str]]]:
+    def _paragraphs(self, warning: str) -> Iterator[tuple[Domain, str]]:
+        warnings = [*self.losses.values(), *filter(None, [warning])]
+        for host, region in self._hosts():
+            if region is None:
+                yield host, image_paragraph(self.summary, warnings, self.notes, self._label)
+            else:
+                yield host, region_paragraph(region, self.summary, warnings, self.notes)
+
+    def _hosts(self) -> list[tuple[Domain, RegionReading | None]]:
         board = self._board
         holders = [
             (board.present[mark.id], self._held[mark.bounds])
-            for mark in board.ledger.of(self.group, board.user)
+            for mark in board.ledger.of(self.kind, board.user)
             if mark.id and mark.bounds in self._held
         ]
-        wanted = [
-            (host, reading_properties(region, self._label)) for host, region in (*self._direct, *holders)
-        ]
-        wanted.append((board.home.of, reading_properties(self._summary, self._label) | self.extras))
-        return [(host, {self._edition.key(k): v for k, v in values.items()}) for host, values in wanted]
+        return [*self._direct, *holders, (board.home.of, None)]
 
-    def _earlier_hosts(self) -> list[Domain]:
-        board, run_key = self._board, self._edition.key(RUN)
-        known = self._outlines | board.present
-        return [
-            known[host]
-            for host, values in board.ledger.values.items()
-            if host in known
-            and host != board.home.of.id
-            and any(key == run_key for key, _ in values)
-            and board.workspace.may_write_on(known[host].user)
-        ]
+    def _values(self, region: RegionReading | None) -> dict[str, str]:
+        values = self._edition.properties(region or self.summary, self._label, {} if region else self.extras)
+        if self._automatic:
+            summary, label, extras = self._automatic
+            reading = next((r for r in summary.regions if region and r.name == region.name), summary)
+            values |= Edition(self._edition.method).properties(reading, label, {} if region else extras)
+        return values
 
-    def _write(self, host: Domain, values: Mapping[str, str]) -> None:
-        ours = self._board.ledger.values.get(host.id, set())
-        self._board.metadata(host).set_properties(self._edition.stages, values, ours)
+    def _adopt_unrecorded(self) -> None:
+        """Nobody types the record of a run, so one that the ledger lacks means that the ledger was lost."""
+        board, run_key = self._board, Edition(self._edition.method).key(RUN)
+        for host, _ in self._hosts():
+            values = {(each.key, each.value or "") for each in board.metadata(host).properties()}
+            if any(key == run_key for key, _ in values - board.ledger.values.get(host.id, set())):
+                board.ledger.values.setdefault(host.id, set()).update(values)
+                board.adopts_lookalikes = not board.ledger.revision
+        if board.adopts_lookalikes and board.has_ledger:
+            self.notes.append("The ledger was missing, so dots that people had deleted are back.")
 
     def _free_rectangle(self, around: Bounds) -> Bounds:
         width_px, height_px = self._board.image.size_px
@@ -163,5 +195,11 @@ class Posting:
         return left, top, right, bottom
 
 
-def _is_same_area(drawn: shapely.Geometry, scored: shapely.Geometry) -> bool:
-    return (polygons_of(drawn) ^ polygons_of(scored)).area <= 1e-6 * scored.area
+def _is_redrawn(outline: Annotation, region: RegionReading, summary: Summary) -> bool:
+    scored = shapely.from_wkt(region.outline_wkt)
+    difference = polygons_of(outline.geometry) ^ polygons_of(scored)
+    if difference.area and region.role is not Role.INCLUDE:  # a tumour outline inside it was cut out of it
+        for tumor in summary.outlines():
+            if tumor.role is Role.INCLUDE and (tumor.geometry & scored).area <= 1e-6 * scored.area:
+                difference -= tumor.geometry
+    return difference.area > 1e-6 * scored.area

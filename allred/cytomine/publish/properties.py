@@ -1,20 +1,23 @@
-"""A result in the words of Cytomine's properties."""
+"""A result in the words of Cytomine's properties. The viewer does not wrap a value, so each is short."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from allred.display import counts_text, percent_text, status_text
 from allred.regions import Role
-from allred.result import Correction, Reading, RegionReading
+from allred.result import Reading, RegionReading
 from allred.settings import MethodName
 
 SCORE = "Allred score"
 RUN = "Allred run"
 DOTS = "Allred dots"
 CORRECTIONS = "Allred corrections"
-_FIGURES = SCORE, "Allred proportion", "Allred intensity", "Percent positive", "H-score"
-_STATUS, _COUNTS, _FLAGS = "Receptor status", "Cell counts", "Allred flags"
-_CONTROL, _REGION = "Allred control", "Allred region"
-_STAGES = (RUN, _REGION, _FLAGS, _COUNTS, DOTS, CORRECTIONS), (*_FIGURES, _STATUS, _CONTROL)
+_STATUS, _PERCENT, _CONTROL = "Receptor status", "Percent positive", "Allred control"
+_PROPORTION, _INTENSITY, _H_SCORE = "Allred proportion", "Allred intensity", "H-score"
+_COUNTS, _FLAGS, _REGION = "Cell counts", "Allred flags", "Allred region"
+_OF_A_CORRECTION = SCORE, _STATUS, _PERCENT, _CONTROL, CORRECTIONS
+_IN_ORDER = *_OF_A_CORRECTION, _FLAGS, _PROPORTION, _INTENSITY, _H_SCORE, _COUNTS, _REGION, RUN, DOTS
+_REGION_CHARACTERS = 24
 
 
 @dataclass(frozen=True)
@@ -25,9 +28,13 @@ class Edition:
     is_corrected: bool = False
 
     @property
-    def stages(self) -> list[list[str]]:
-        """All its keys: first those that qualify the score, then the score's."""
-        return [[self.key(name) for name in stage] for stage in _STAGES]
+    def keys(self) -> set[str]:
+        return set(map(self.key, _IN_ORDER))
+
+    @property
+    def title(self) -> str:
+        """Of its paragraph in a description."""
+        return f"{self.key('Allred')}:"
 
     def key(self, name: str) -> str:
         return f"{name} ({', '.join(self._words)})" if self._words else name
@@ -35,31 +42,42 @@ class Edition:
     def file(self, name: str) -> str:
         return "-".join([*self._words, name])
 
-    def group(self, kind: str) -> str:
-        return " ".join([*self._words, kind])
+    def kind(self, name: str) -> str:
+        """Of its marks in the ledger."""
+        return " ".join([*self._words, name])
+
+    def properties(self, reading: Reading, label: str, extras: Mapping[str, str]) -> dict[str, str]:
+        """In the order to show them. `label` starts with the marker and ends with the time."""
+        parts = label.split(", ")
+        values = _of_reading(reading) | {RUN: f"{parts[0]}, {parts[-1]}", **extras}
+        names = _OF_A_CORRECTION if self.is_corrected else _IN_ORDER
+        return {self.key(name): values[name] for name in names if name in values}
 
     @property
     def _words(self) -> list[str]:
         return [self.method] * (self.method is not MethodName.DEFAULT) + ["corrected"] * self.is_corrected
 
 
-def reading_properties(reading: Reading, label: str) -> dict[str, str]:
-    values = {_COUNTS: counts_text(reading.counts), RUN: label}
+def dots_shown(shown: int, scored: int) -> dict[str, str]:
+    return {DOTS: f"{shown} of {scored}"}
+
+
+def _of_reading(reading: Reading) -> dict[str, str]:
+    values = {_COUNTS: counts_text(reading.counts)}
     if isinstance(reading, RegionReading):
-        values[_REGION] = reading.name
+        # The end of a name is the outline's number.
+        cut = reading.name[-_REGION_CHARACTERS:]
+        values[_REGION] = cut if cut == reading.name else f"…{cut}"
         if reading.role is Role.CONTROL:
             return values | {_CONTROL: reading.control.capitalize()}
     values[_STATUS] = status_text(reading.status)
-    values[_FLAGS] = " ".join(flag.message for flag in reading.flags) or "None"
+    values[_FLAGS] = f"{len(reading.flags)}: see the description" if reading.flags else "None"
     if (allred := reading.allred) is not None:
-        percent, h_score = percent_text(reading.counts.percent_positive), round(reading.counts.h_score)
-        figures = allred.total, allred.proportion, allred.intensity, percent, h_score
-        values |= dict(zip(_FIGURES, map(str, figures), strict=True))
+        values |= {
+            SCORE: str(allred.total),
+            _PERCENT: percent_text(reading.counts.percent_positive),
+            _PROPORTION: str(allred.proportion),
+            _INTENSITY: str(allred.intensity),
+            _H_SCORE: str(round(reading.counts.h_score)),
+        }
     return values
-
-
-def corrections_text(correction: Correction) -> str:
-    return (
-        f"{correction.relabelled} relabelled, {correction.added} added, {correction.deleted} deleted; "
-        f"{percent_text(correction.shown_percent)}% of the tumour nuclei were shown as dots"
-    )

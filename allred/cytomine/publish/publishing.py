@@ -1,27 +1,31 @@
-"""Storing a finished analysis: first the dots, then the files, and last the score."""
+"""Storing a finished analysis: first the score, then the grouped dots, the files and the single points.
 
-from collections.abc import Callable, Iterator, Sequence
+Until all is stored, the description says so. A part whose route is broken is left out, and named there.
+"""
+
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from allred.cells import Cells
-from allred.cytomine.actions.task import CELLS_FILE, FILE_NAMES, Files, read_cells
+from msgspec.structs import replace
+
 from allred.cytomine.publish.board import Board
-from allred.cytomine.publish.ledger import Mark, Published
+from allred.cytomine.publish.drawing import DOT_MARKS, Drawing
+from allred.cytomine.publish.files import CELLS_FILE, FILE_NAMES, Files, published_run, read_cells
+from allred.cytomine.publish.ledger import Published
+from allred.cytomine.publish.marks import Mark
 from allred.cytomine.publish.posting import Posting
-from allred.cytomine.publish.properties import DOTS, RUN, Edition
+from allred.cytomine.publish.properties import Edition, dots_shown
+from allred.cytomine.server.annotations import Places, places_at
 from allred.cytomine.server.metadata import download
 from allred.errors import AllredError
+from allred.report.files import REPORT_HTML, RESULT_JSON
 from allred.report.sample_fields import choose_shown
-from allred.result import Result, Run
-from allred.settings import MethodName
+from allred.result import Result
 
-# Two centres this close are one nucleus.
-SAME_NUCLEUS_UM = 3.0
-
-
-def same_nucleus_px(run: Run) -> float:
-    return SAME_NUCLEUS_UM / (run.pixel_size_um or 1)
+_UNFINISHED = "The dots and files are not all stored yet. If this sentence stays, score the image again."
+_OUTDATED = "Withdrawn, since the image has been scored again. Rescore to count the corrections."
+_GROUPS_SHARE = 0.2
 
 
 @dataclass
@@ -35,35 +39,107 @@ class Publication:
     region_annotations: dict[str, int]
 
     def __post_init__(self) -> None:
-        board, result = self.board, self.result
-        self._edition = edition = Edition(result.run.method)
-        self._dots, self._fields = edition.group("dots"), edition.group("fields")
-        self._posting = Posting(board, edition, result, self.label, self.region_annotations)
-
-        tumor, limit = result.cells[result.cells.tumor], board.workspace.request.max_points
-        cells, fields = choose_shown(tumor, limit, result.run.pixel_size_um or 1, board.image.size_px)
+        board, result, request = self.board, self.result, self.board.workspace.request
+        self._edition = Edition(result.run.method)
+        self.posting = Posting(board, self._edition, result, self.label, self.region_annotations)
+        self.notes = self.posting.notes
+        self.has_files = False
         if not board.ledger.revision:
             self._recover_dots()
-        earlier = board.ledger.runs.get(edition.method)
-        self._is_rerun = bool(
-            board.ledger.of(self._dots, board.user) or (earlier and earlier.user == board.user)
-        )
-        self._added, self._removed = board.plan(self._dots, self._marks(cells), same_nucleus_px(result.run))
-        board.plan(self._fields, [Mark(self._fields, board.user, bounds) for bounds in fields])
-        self._field_count = len(fields)
 
-        self.notes = self._posting.notes
-        if len(cells) < len(tumor):
-            self._posting.extras[DOTS] = (
-                f"All {len(tumor)} tumour nuclei were scored; the {len(cells)} in {len(fields)} outlined "
-                "fields have dots"
+        tumor = result.cells[result.cells.tumor]
+        fields = choose_shown(tumor, request.max_points, result.run.pixel_size_um or 1, board.image.size_px)[
+            1
+        ]
+        self._drawing = Drawing(board, result, self.grade_terms, fields, request.single_points)
+        if fields:
+            shown = int(self._drawing.dots.is_shown.sum())
+            self.posting.extras |= dots_shown(shown, len(tumor))
+            self.notes.append(
+                f"All {len(tumor)} tumour nuclei were scored; the {shown} in {len(fields)} outlined fields "
+                "have dots."
             )
-            self.notes.append(f"{self._posting.extras[DOTS]}.")
-        self.notes += self._what_else_is_there()
+        if self._drawing.review_fields:
+            self.notes.append(
+                "Dots outside the small squares are grouped: draw a graded point on one to relabel it."
+            )
 
-    def _marks(self, cells: Cells) -> list[Mark]:
-        rows = zip(cells.x_px.round(2).tolist(), cells.y_px.round(2).tolist(), cells.grade, strict=True)
-        return [Mark(self._dots, self.board.user, (x, y, x, y), self.grade_terms[g]) for x, y, g in rows]
+    def preview(self) -> list[str]:
+        drawing = self._drawing
+        added, removed = drawing.changes()
+        return [
+            f"Would add {added} dots, remove {removed} untouched ones of an earlier run, "
+            f"and outline {len(drawing.sample_fields) + len(drawing.review_fields)} fields.",
+            f"Would attach {', '.join(map(self._edition.file, FILE_NAMES))}, and a description.",
+            *self.posting.preview(),
+        ]
+
+    def store(self, files: Callable[[], Files], progress: Callable[[float], None]) -> None:
+        """`files` is called only after the grouped dots are stored, so they can be made meanwhile."""
+        board, posting = self.board, self.posting
+        corrected = Edition(self._edition.method, is_corrected=True)
+        has_correction = bool(posting.hosts_of(corrected))
+        keeps_correction = has_correction and self._is_as_before()
+        board.set_run(self._edition.method, None)
+        posting.prepare()
+        if has_correction and not keeps_correction:
+            posting.withdraw(corrected, _OUTDATED)
+            self.notes.append("The corrected score belongs to an earlier run, and was withdrawn.")
+        with posting.explaining_failure():
+            posting.post(_UNFINISHED)
+            if board.has_ledger:
+                self._store_the_rest(files, progress, keeps_report=keeps_correction)
+        posting.describe()
+
+    def _store_the_rest(
+        self, files: Callable[[], Files], progress: Callable[[float], None], keeps_report: bool
+    ) -> None:
+        board, drawing, edition = self.board, self._drawing, self._edition
+        has_groups, run = False, None
+        with board.doing_without("The dots"):
+            drawing.draw_groups(lambda share: progress(_GROUPS_SHARE * share))
+            has_groups = True
+        with board.doing_without("The files"):
+            due = {name: file for name, file in files().items() if not (keeps_report and name == REPORT_HTML)}
+            stored = board.attach({edition.file(name): file for name, file in due.items()})
+            self.has_files = True
+            self.notes += board.namesake_notes(stored)
+            run = Published(
+                label=self.label,
+                user=board.user,
+                is_job=bool(board.workspace.user.job),
+                grade_terms=list(self.grade_terms),
+                result_file=stored[edition.file(RESULT_JSON)],
+                cells_file=stored[edition.file(CELLS_FILE)],
+                region_annotations=self.region_annotations,
+                has_all_dots=False,
+            )
+        if has_groups:
+            with board.doing_without("The dots"):
+                drawing.draw_the_rest(lambda share: progress(_GROUPS_SHARE + (1 - _GROUPS_SHARE) * share))
+                run = run and replace(run, has_all_dots=True)
+                self.notes += drawing.what_else_is_there()
+        # A run that found no tumour has no dot to tell the time by.
+        after_all_drawn = max((each.created_ms for each in board.drawn), default=0) + 1
+        board.ledger.first_dot_ms.setdefault(
+            edition.method, min(drawing.created_ms(), default=after_all_drawn)
+        )
+        board.set_run(edition.method, run)
+        board.settle([*drawing.kinds, self.posting.kind])
+
+    def _is_as_before(self) -> bool:
+        try:
+            _, earlier = published_run(self.board, self._edition.method)
+        except AllredError:
+            return False
+
+        def essence(result: Result) -> object:
+            regions = [(region.role, region.outline_wkt) for region in result.regions]
+            cells = result.cells
+            table = (column.tobytes() for column in (cells.x_px, cells.y_px, cells.grade, cells.tumor))
+            return result.run.marker, result.flags, regions, *table
+
+        return essence(earlier) == essence(self.result)
 
     def _recover_dots(self) -> None:
         """If somebody deleted the ledger, the last cell table still tells which dots are ours."""
@@ -72,60 +148,14 @@ class Publication:
             content = download(board.gateway, table)
             with suppress(AllredError):  # a person's file of that name
                 cells = read_cells(content)
-                board.ledger.marks += self._marks(cells[cells.tumor])
-                board.ledger.resume(board.present)
+                cells = cells[cells.tumor]
+                grades = dict(zip(places_at(cells.x_px, cells.y_px).tolist(), cells.grade, strict=True))
+                for each in board.present.values():
+                    if each.user == board.user and each.dimensions == 0:
+                        self._recover(each.id, each.places, grades)
 
-    def _what_else_is_there(self) -> Iterator[str]:
-        """What a reader could mistake for a part of this run."""
-        ledger, present, method = self.board.ledger, self.board.present, self._edition.method
-        marks = [mark for mark in ledger.of(self._dots, self.board.user) if mark.id]
-        if edited := sum(m.id not in present or not m.is_untouched(present[m.id or 0]) for m in marks):
-            yield f"Dots kept as people left them: {edited}. Only a rescore counts their edits."
-        corrected = Edition(method, is_corrected=True).key(RUN)
-        if any(key == corrected for values in ledger.values.values() for key, _ in values):
-            yield "The corrected score belongs to an earlier run. Rescore to bring it up to date."
-        for other in MethodName:
-            dots = ledger.of(Edition(other).group("dots"), self.board.user)
-            if other is not method and any(mark.id in present for mark in dots):
-                yield f"This layer also holds dots of the method {other}. Give each method its own account."
-
-    def preview(self) -> list[str]:
-        return [
-            f"Would add {self._added} dots, remove {self._removed} untouched ones of an earlier run, "
-            f"and outline {self._field_count} fields.",
-            f"Would attach {', '.join(map(self._edition.file, FILE_NAMES))}, and a description.",
-            *self._posting.preview(),
-        ]
-
-    def store(self, files: Callable[[], Files], progress: Callable[[float], None]) -> None:
-        """`files` is called only after the upload, so they can be made meanwhile."""
-        board, posting, method = self.board, self._posting, self._edition.method
-        ledger = board.ledger
-        is_ledger_lost = posting.adopt_if_ledger_is_lost()
-        changes_dots = is_ledger_lost or (self._is_rerun and bool(self._added or self._removed))
-        if changes_dots:
-            board.set_run(method, None)
-        board.announce(adopt=is_ledger_lost)
-        if changes_dots:
-            posting.withdraw()
-        board.draw(progress)
-
-        named = {self._edition.file(name): content for name, content in files().items()}
-        result_file, cells_file, _ = board.attach(named)
-        run = Published(
-            label=self.label,
-            user=board.user,
-            is_job=bool(board.workspace.user.job),
-            grade_terms=list(self.grade_terms),
-            result_file=result_file,
-            cells_file=cells_file,
-            region_annotations=self.region_annotations,
-        )
-        board.set_run(method, run)
-        dots = [board.present[m.id] for m in ledger.of(self._dots, board.user) if m.id in board.present]
-        # A run that found no tumour has no dot to tell the time by.
-        after_all_drawn = max((each.created_ms for each in board.drawn), default=0) + 1
-        ledger.first_dot_ms.setdefault(method, min((dot.created_ms for dot in dots), default=after_all_drawn))
-        posting.record()
-        board.settle([self._dots, self._fields, posting.group])
-        posting.post(named)
+    def _recover(self, annotation: int, places: Places, grades: dict[complex, int]) -> None:
+        if known := [grades[place] for place in places.tolist() if place in grades]:
+            kind, term = self._edition.kind(DOT_MARKS), self.grade_terms[known[0]]
+            mark = Mark.of_dots(kind, self.board.user, places, term)
+            self.board.ledger.marks.append(replace(mark, id=annotation))

@@ -2,17 +2,37 @@
 
 import time
 from collections.abc import Callable, Sequence
+from itertools import islice
 
 import numpy as np
 
-from allred.cytomine.publish.ledger import Ledger, Mark
+from allred.cytomine.publish.ledger import Ledger
+from allred.cytomine.publish.marks import Mark
 from allred.cytomine.server.annotations import Annotation, Annotations
-from allred.cytomine.server.gateway import Unsettled
-from allred.errors import AllredError
+from allred.cytomine.server.faults import Broken, Unsettled
 
-# A batch locks the project for everyone who is drawing in it, so its size follows the server's speed.
-_BATCH_RANGE = (25, 5000)
-_BATCH_S = 3.0
+_FIRST_POINTS, _FIRST_GROUPS = 25, 4
+# A batch locks the project for everyone who is drawing in it.
+_LONGEST_BATCH_S = 3.0
+
+
+class BatchSize:
+    """Doubles while that stores more a second, and otherwise keeps to the size that stored most."""
+
+    def __init__(self, first: int) -> None:
+        self.size = first
+        self._rates: dict[int, float] = {}
+
+    def took(self, seconds: float) -> None:
+        rate = self.size / max(seconds, 1e-6)
+        self._rates[self.size] = (rate + self._rates.get(self.size, rate)) / 2
+        short = [size for size, rate in self._rates.items() if size / rate <= _LONGEST_BATCH_S]
+        if not short:
+            self.size = max(1, min(self._rates) // 2)
+            return
+        best = max(short, key=self._rates.__getitem__)
+        has_room = best == max(self._rates) and 2 * best / self._rates[best] <= _LONGEST_BATCH_S
+        self.size = 2 * best if has_room else best
 
 
 class Upload:
@@ -39,7 +59,7 @@ class Upload:
             self._ledger.marks = [m for m in self._ledger.marks if not self._is_retired(m) or m.id in present]
             if all(mark.id for mark in due) and not any(map(self._is_retired, self._ledger.marks)):
                 return
-        raise AllredError(
+        raise Broken(
             f"Cytomine holds {sum(bool(mark.id) for mark in due)} of the {len(due)} annotations sent, "
             "or still holds old ones. Run again when the server is well."
         )
@@ -52,14 +72,16 @@ class Upload:
             self._annotations.delete(mark.id or 0)
 
     def _store(self, marks: Sequence[Mark], progress: Callable[[float], None]) -> None:
-        done, size = 0, _BATCH_RANGE[0]
-        while batch := marks[done : done + size]:
-            started = time.monotonic()
-            self._store_batch(batch)
-            done += len(batch)
-            suitable = _BATCH_S * size / max(time.monotonic() - started, 1e-3)
-            size = int(np.clip(min(suitable, 4 * size), *_BATCH_RANGE))
-            progress(done / len(marks))
+        done = 0
+        for are_groups, first in (True, _FIRST_GROUPS), (False, _FIRST_POINTS):
+            waiting = (mark for mark in marks if bool(mark.grouped_xy) is are_groups)
+            batches = BatchSize(first)
+            while batch := list(islice(waiting, batches.size)):
+                started = time.monotonic()
+                self._store_batch(batch)
+                batches.took(time.monotonic() - started)
+                done += len(batch)
+                progress(done / len(marks))
 
     def _store_batch(self, batch: Sequence[Mark]) -> None:
         is_in_doubt = False
@@ -72,7 +94,9 @@ class Upload:
                 self._ledger.claim(self._annotations.of_user(self._user, within), batch)
             try:
                 if missing := [mark for mark in batch if mark.id is None]:
-                    self._annotations.add([m.bounds for m in missing], [m.term for m in missing])
+                    self._annotations.add(
+                        [m.geometry for m in missing], [m.term for m in missing], self._user
+                    )
             except Unsettled:
                 is_in_doubt = True
                 raise

@@ -11,18 +11,22 @@ import numpy as np
 import shapely
 from msgspec import field
 from msgspec.structs import replace
+from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
-from allred.cytomine.server.gateway import Gateway, Query, Refused, Unsettled
+from allred.cytomine.server.faults import Broken, Refused, Unsettled
+from allred.cytomine.server.gateway import Gateway, Query
 from allred.cytomine.server.records import Domain, Image, Listing
 from allred.errors import AllredError
 from allred.regions import polygons_of
 
 Bounds = tuple[float, float, float, float]
 """Left, top, right and bottom, to a hundredth of a pixel. A point's two corners are the same."""
+Places = NDArray[np.complex128]
+"""Positions as x + yj, to a hundredth of a pixel, so that they can be sorted and looked up."""
 
 _PAGE = 60_000
-_COLUMNS = dict.fromkeys(("showBasic", "showMeta", "showWKT", "showTerm"), "true")
+COLUMNS = dict.fromkeys(("showBasic", "showMeta", "showWKT", "showTerm"), "true")
 
 
 class _Listed(Domain, frozen=True, kw_only=True, gc=False):
@@ -47,8 +51,28 @@ class Annotation(Domain, frozen=True, kw_only=True, gc=False):
     terms: frozenset[int]
     parent: int | None
     """For an annotation of the review layer, the one that was accepted."""
+    is_accepted: bool
+    """In a review."""
     is_discussed: bool
-    """Someone has commented on it, or accepted it in a review."""
+    """Someone has commented on it, or accepted it."""
+
+    @property
+    def places(self) -> Places:
+        """Of a point, or of each in a MultiPoint."""
+        return places_at(*shapely.get_coordinates(self.geometry).T)
+
+
+def places_at(x_px: NDArray[np.float64], y_px: NDArray[np.float64]) -> Places:
+    return np.round(x_px, 2) + 1j * np.round(y_px, 2)
+
+
+def xy_of(places: Places) -> NDArray[np.float64]:
+    return np.column_stack([places.real, places.imag])
+
+
+def rectangle(bounds: Bounds) -> BaseGeometry:
+    """Drawn as a line: it hides no dot, and is never read back as a region."""
+    return shapely.LineString(shapely.box(*bounds).exterior)
 
 
 @dataclass(frozen=True)
@@ -68,7 +92,12 @@ class Annotations:
 
     def reviewed(self, originals: Collection[Annotation]) -> list[Annotation]:
         """The review layer. Where the server does not say what a copy was made from, its shape does."""
-        copies = self._list({"reviewed": "true"})
+        try:
+            copies = self._list({"reviewed": "true"})
+        except Broken:
+            if any(each.is_accepted for each in originals):
+                raise
+            return []
         if all(copy.parent for copy in copies):
             return copies
         in_place = {(each.dimensions, each.bounds): each.id for each in originals}
@@ -88,23 +117,17 @@ class Annotations:
         linked = (replace(copy, parent=parent(copy)) for copy in copies)
         return [copy for copy in linked if copy.parent != copy.id]
 
-    def add(self, shapes: Sequence[Bounds], terms: Sequence[int | None]) -> None:
-        """One attempt. It raises `Unsettled` unless the reply names an id for every one.
-
-        A rectangle is drawn as a line: it hides no dot, and is never read back as a region.
-        """
-        corners = np.array(shapes)
-        geometries = shapely.points(corners[:, :2])
-        for row in np.flatnonzero((corners[:, :2] != corners[:, 2:]).any(axis=1)):
-            geometries[row] = shapely.LineString(shapely.box(*corners[row]).exterior)
+    def add(self, geometries: Sequence[BaseGeometry], terms: Sequence[int | None], user: int) -> None:
+        """One attempt. It raises `Unsettled` unless the reply names an id for every one."""
         locations = shapely.to_wkt(self._flipped(geometries), rounding_precision=2)
-        place = {"image": self.image.id, "project": self.image.project}
+        place = {"image": self.image.id, "project": self.image.project, "user": user}
         body = [
             {"location": location, "term": [term] if term else [], **place}
             for location, term in zip(locations, terms, strict=True)
         ]
         try:
-            reply = self.gateway.send("POST", "annotation.json", dict[str, Any], body)
+            with self.gateway.drawing:
+                reply = self.gateway.send("POST", "annotation.json", dict[str, Any], body)
         except Refused as refusal:
             # A batch that lost to a deadlock gets the same status as a bad one.
             if refusal.status == HTTPStatus.BAD_REQUEST:
@@ -123,7 +146,8 @@ class Annotations:
             )
 
     def delete(self, annotation: int) -> None:
-        self.gateway.delete(f"annotation/{annotation}.json")
+        with self.gateway.drawing:
+            self.gateway.delete(f"annotation/{annotation}.json")
 
     def _flipped(self, geometries: Any) -> Any:
         height_px = self.image.size_px[1]
@@ -150,6 +174,7 @@ class Annotations:
                 dimensions=dimension,
                 terms=frozenset(row.term or ()),
                 parent=row.parent_ident,
+                is_accepted=bool(row.reviewed),
                 is_discussed=bool(row.nb_comments or row.reviewed),
             )
             for row, geometry, corners, dimension in sorted(
@@ -163,7 +188,7 @@ class Annotations:
         """The server runs the whole query for every page, so a large layer is read in strips instead."""
         width_px, height_px = self.image.size_px
         left, top, right, bottom = within or (0, 0, width_px, height_px)
-        query = {"image": self.image.id, **_COLUMNS, **filters, "max": _PAGE if bottom - top > 2 else 0}
+        query = {"image": self.image.id, **COLUMNS, **filters, "max": _PAGE if bottom - top > 2 else 0}
         if within:
             box = self._flipped(shapely.box(left - 1, top - 0.1, right + 1, bottom + 0.1))
             query["bbox"] = ",".join(f"{side:.2f}" for side in box.bounds)

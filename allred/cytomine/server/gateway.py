@@ -8,6 +8,7 @@ import base64
 import copy
 import hmac
 import os
+import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
@@ -20,6 +21,7 @@ import requests
 from cytomine.cytomine import CytomineAuth
 
 from allred.cytomine.server.credentials import Credentials
+from allred.cytomine.server.faults import Broken, Outage, Refused, Unsettled, check
 from allred.errors import AllredError
 
 T = TypeVar("T")
@@ -31,23 +33,13 @@ ATTEMPTS = 6
 _TIMEOUT = "ALLRED_TIMEOUT_S", 90.0
 _FIRST_PAUSE = "ALLRED_RETRY_PAUSE_S", 1.0
 _CONNECT_TIMEOUT_S = 15.0
-_PASSING_STATUSES = HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS
-_ABSENT_STATUSES = HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED, HTTPStatus.NOT_IMPLEMENTED
+# A server that answers with a fault is up, and waiting long will not mend it.
+_SHARE_OF_PAUSE_WHILE_UP = 0.1
+# A wrong address looks like an outage, and is the likelier at the first request.
+_SIGN_IN_ATTEMPTS = 3
 _QUOTE_CHARACTERS = 160
+_BATCH_WITH_A_REFUSAL = b"invalid json string"
 _LATE_COMMIT_LOOKS, _LATE_COMMIT_PAUSES = 2, 5
-
-
-class Unsettled(AllredError):
-    """A fault that may pass. A write that ends this way may still have been stored."""
-
-
-class Refused(AllredError):
-    """The server said no, and would say so again."""
-
-    def __init__(self, message: str, status: int = HTTPStatus.BAD_REQUEST) -> None:
-        super().__init__(message)
-        self.status = status
-        self.is_absence = status in _ABSENT_STATUSES
 
 
 class Gateway:
@@ -61,6 +53,11 @@ class Gateway:
         """Off in a blinded project, since a server's error may name a file."""
         self.stopped = threading.Event()
         """Set to end all waiting and trying again."""
+        self.has_met_outage = False
+        """Something was given up because the server was away, so the work is worth doing again later."""
+        self.drawing = threading.Lock()
+        """Held by the one writer of annotations, among twins too: parallel batches deadlock the server."""
+        self._broken_routes: set[str] = set()
         self._api = f"{credentials.origin}/api/"
         self._sign: Callable[..., Any] = CytomineAuth(
             credentials.public_key, credentials.private_key, self._api, "/api/"
@@ -73,7 +70,9 @@ class Gateway:
         for signature in self._sign, self._sign_without_path:
             self._sign = signature
             try:
-                return self.get("user/current.json", kind)
+                return self.retried(
+                    lambda: self.send("GET", "user/current.json", kind), most=_SIGN_IN_ATTEMPTS
+                )
             except Refused as error:
                 refusal = error
         if refusal.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
@@ -87,6 +86,7 @@ class Gateway:
         twin = copy.copy(self)
         twin.attempts = attempts or self.attempts
         twin.stopped, twin._of_thread = threading.Event(), threading.local()
+        twin.has_met_outage, twin._broken_routes = False, set()
         return twin
 
     def get(self, path: str, kind: type[T], query: Query | None = None) -> T:
@@ -99,6 +99,15 @@ class Gateway:
         except Refused as refusal:
             if not refusal.is_absence:
                 raise
+            return None
+
+    def get_if_served(self, path: str, kind: type[T]) -> T | None:
+        """As `get_if_there`, for what can be done without: also None if the route is broken."""
+        route = re.sub(r"\d+", "", path)
+        try:
+            return None if route in self._broken_routes else self.get_if_there(path, kind)
+        except Broken:
+            self._broken_routes.add(route)
             return None
 
     def create(self, path: str, body: object) -> None:
@@ -144,26 +153,34 @@ class Gateway:
         files = file and {"files[]": (*file, "application/octet-stream")}
         try:
             content = self._request(method, path, query, json=body, files=files)
-        except Unsettled:
+        except Outage:
             self._doubtful_writes += method == "POST"
             raise
         try:
             return msgspec.json.decode(content or b"{}", type=kind, strict=False)
         except (msgspec.DecodeError, UnicodeError) as error:
+            if content == _BATCH_WITH_A_REFUSAL:
+                raise Unsettled("Cytomine refused an annotation without saying why.") from None
             raise Unsettled(f"The reply to {path} is not what Cytomine sends ({error}).") from None
 
-    def retried(self, attempt: Callable[[], T], remaining: Callable[[], int] = lambda: 0) -> T:
+    def retried(
+        self, attempt: Callable[[], T], remaining: Callable[[], int] = lambda: 0, most: int = ATTEMPTS
+    ) -> T:
         """An attempt that leaves less work `remaining` than any before it starts the count afresh."""
-        failures, least = 0, remaining()
+        failures, least, most = 0, remaining(), min(most, self.attempts)
         while True:
             try:
                 return attempt()
             except Unsettled as error:
                 failures = 1 if remaining() < least else failures + 1
                 least = min(least, remaining())
-                if failures >= self.attempts:
-                    raise AllredError(f"{error} Run again when the server is well.") from None
-            self.pause(2 ** (failures - 1))
+                is_away = isinstance(error, Outage)
+                if failures >= most and is_away:
+                    self.has_met_outage = True
+                    raise AllredError(f"{error} Try again when the server is back.") from None
+                if failures >= most:
+                    raise Broken(f"{error} Ask your administrator to look at the server's log.") from None
+            self.pause(2 ** (failures - 1) * (1 if is_away else _SHARE_OF_PAUSE_WHILE_UP))
 
     def settled(self, step: Callable[[], None]) -> None:
         """Run a step that checks and mends, until no write of unknown outcome is recent.
@@ -214,7 +231,7 @@ class Gateway:
                 **{"allow_redirects": False} | options,
             )
         except requests.Timeout:
-            raise Unsettled(f"{origin} did not answer in time.") from None
+            raise Outage(f"{origin} did not answer in time.") from None
         except requests.RequestException as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise AllredError(
@@ -225,8 +242,8 @@ class Gateway:
                 raise AllredError(
                     f"{origin} does not speak https. If it is meant to be unencrypted, start it with http://."
                 ) from None
-            raise Unsettled(f"The connection to {origin} failed.") from None
-        self._check(response, f"{method} {path}")
+            raise Outage(f"The connection to {origin} failed. Check the address.") from None
+        check(response, f"{method} {path}", self.quoted)
         return response.content
 
     def _session(self) -> requests.Session:
@@ -235,23 +252,6 @@ class Gateway:
         settings = session.merge_environment_settings(self._api, {}, None, None, None)
         session.proxies, session.verify, session.trust_env = settings["proxies"], settings["verify"], False
         return session
-
-    def _check(self, response: requests.Response, request: str) -> None:
-        status = response.status_code
-        if status < HTTPStatus.MULTIPLE_CHOICES:
-            return
-        if response.is_redirect:
-            place = self.quoted(response.headers["Location"].partition("?")[0])
-            raise Refused(f"Cytomine redirected {request} elsewhere{place}.", status)
-        words = self.quoted(response.text if "json" in response.headers.get("Content-Type", "") else "")
-        may_pass = status >= HTTPStatus.INTERNAL_SERVER_ERROR or status in _PASSING_STATUSES
-        if may_pass and status not in _ABSENT_STATUSES:
-            raise Unsettled(f"Cytomine failed with status {status} on {request}{words}.")
-        if status == HTTPStatus.FORBIDDEN:
-            raise Refused(
-                f"Cytomine denied permission for {request}. Ask a project manager to run this.", status
-            )
-        raise Refused(f"Cytomine refused {request} with status {status}{words}.", status)
 
     def _sign_without_path(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         """The signature of servers since December 2025, which release 3.0.0 of the client predates."""

@@ -2,16 +2,23 @@
 
 import re
 import sys
+import threading
 import zlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from html import escape
 from http import HTTPStatus
+from typing import TypeVar
 
-from allred.cytomine.server.gateway import Gateway, Refused, Unsettled
+from allred.cytomine.server.faults import Broken, Refused, Unsettled
+from allred.cytomine.server.gateway import Gateway
 from allred.cytomine.server.records import AttachedFile, Description, Domain, Identified, Listing, Property
 
+T = TypeVar("T")
+
+# A description is replaced whole, so two threads must not change the same one at once.
+_DESCRIBING = [threading.Lock() for _ in range(61)]
 # The checksum tells our paragraph from one that a person has since edited.
 _PARAGRAPH = re.compile(r"<p><strong>([^<]*)</strong> ([^<]*) \[([0-9a-f]{8})\]</p>")
 
@@ -25,51 +32,64 @@ class Metadata:
         return self.gateway.get(f"{self.of.path}/property.json", Listing[Property]).collection
 
     def set_properties(
-        self, stages: Sequence[Sequence[str]], values: Mapping[str, str], ours: Collection[tuple[str, str]]
+        self,
+        keys: Collection[str],
+        values: Mapping[str, str],
+        ours: Collection[tuple[str, str]],
+        *,
+        may_add: bool = True,
     ) -> None:
-        """Leave one property for each value, and no other under the keys of the stages.
+        """Leave one property for each value, in their order, and no other under `keys`.
 
-        Old values go before any new one comes, so a failure never leaves two scores mixed. Each stage is
-        verified before the next, so no score stands without its flags. A property that is not among
+        The viewer shows them as they were created, so all that follow a change are made anew. Old values go
+        before any new one comes, so a failure never leaves two scores mixed. A property that is not among
         `ours` was typed by a person: it gets another key instead of being deleted.
         """
-
+        wanted = list(values.items())
         outstanding = sys.maxsize
 
-        def differences() -> tuple[list[Property], set[str]]:
+        def differences() -> tuple[list[Property], list[tuple[str, str]]]:
             nonlocal outstanding
-            present = sorted(self.properties(), key=lambda each: -each.id)
-            right = {each.key: each.id for each in present if values.get(each.key) == each.value}
-            keys = [key for stage in reversed(stages) for key in stage]
-            stale = [
-                each for key in keys for each in present if each.key == key and each.id != right.get(key)
-            ]
-            outstanding = len(stale) + len(values) - len(right)
-            return stale, values.keys() - right.keys()
+            stale, right = [], 0
+            for each in sorted(self.properties(), key=lambda each: each.id):
+                if wanted[right : right + 1] == [(each.key, each.value)]:
+                    right += 1
+                elif each.key in keys or each.key in values:
+                    stale.append(each)
+            missing = wanted[right:] if may_add else []
+            outstanding = len(stale) + len(missing)
+            return stale, missing
 
         def attempt() -> None:
             stale, missing = differences()
             for each in stale:
-                if (each.key, each.value) not in ours and self._rename(each, f"{each.key} (manual)"):
-                    continue
-                self.gateway.delete(f"{self.of.path}/property/{each.id}.json")
-            for stage in stages:
-                due = [key for key in stage if key in missing]
-                for key in due:
-                    body = {**self.of.reference, "key": key, "value": values[key]}
-                    self.gateway.create(f"{self.of.path}/property.json", body)
-                if stale or due:
-                    stale, missing = differences()
-                if stale or missing.intersection(stage):
-                    raise Unsettled("Cytomine did not keep the properties as they were sent.")
+                is_ours = (each.key, each.value) in ours or values.get(each.key) == each.value
+                if is_ours or not self._rename(each, f"{each.key} (manual)"):
+                    self.delete_property(each)
+            for key, value in missing:
+                self.add_property(key, value)
+            if (stale or missing) and any(differences()):
+                raise Unsettled("Cytomine did not keep the properties as they were sent.")
 
         self.gateway.settled(lambda: self.gateway.retried(attempt, lambda: outstanding))
 
+    def add_property(self, key: str, value: str) -> None:
+        self.gateway.create(
+            f"{self.of.path}/property.json", {**self.of.reference, "key": key, "value": value}
+        )
+
+    def change_property(self, old: Property, key: str, value: str | None) -> None:
+        body = {**self.of.reference, "id": old.id, "key": key, "value": value}
+        if (key, value) != (old.key, old.value):
+            self.gateway.send("PUT", f"{self.of.path}/property/{old.id}.json", object, body)
+
+    def delete_property(self, old: Property) -> None:
+        self.gateway.delete(f"{self.of.path}/property/{old.id}.json")
+
     def _rename(self, old: Property, key: str) -> bool:
         """False if that key has that value already."""
-        body = {**self.of.reference, "id": old.id, "key": key, "value": old.value}
         try:
-            self.gateway.send("PUT", f"{self.of.path}/property/{old.id}.json", object, body)
+            self.change_property(old, key, old.value)
         except Refused as refusal:
             if refusal.status != HTTPStatus.CONFLICT:
                 raise
@@ -80,13 +100,23 @@ class Metadata:
         return self.gateway.get(f"{self.of.path}/attachedfile.json", Listing[AttachedFile]).collection
 
     def bears_more_than(self, ours: Collection[tuple[str, str]]) -> bool:
-        """Whether someone has put a tag, a description, a file or a property of their own on it."""
-        tags = self.gateway.get_if_there(f"{self.of.path}/tag_domain_association.json", Listing[Identified])
+        """Whether someone has put a tag, a description, a file or a property of their own on it.
+
+        What a broken route would list, the viewer cannot show or add either.
+        """
+
+        def listed(name: str, kind: type[Listing[T]]) -> list[T]:
+            listing = self.gateway.get_if_served(f"{self.of.path}/{name}.json", kind)
+            return listing.collection if listing else []
+
+        description = self.gateway.get_if_served(f"{self.of.path}/description.json", Description)
         return bool(
-            (tags and tags.collection)
-            or self._description()
-            or self.files()
-            or any((each.key, each.value) not in ours for each in self.properties())
+            _PARAGRAPH.sub(
+                lambda found: "" if _is_ours(found) else found[0], (description and description.data) or ""
+            )
+            or listed("tag_domain_association", Listing[Identified])
+            or listed("attachedfile", Listing[Identified])
+            or any((each.key, each.value) not in ours for each in listed("property", Listing[Property]))
         )
 
     def attach(self, files: Mapping[str, bytes], ours: Collection[int] | None = None) -> list[int]:
@@ -113,43 +143,60 @@ class Metadata:
         self.gateway.retried(attempt, lambda: len(files) - len(stored))
         for file in listed:
             if file.filename in files and file.id != stored[file.filename] and file.id not in spared:
-                with suppress(Refused):  # the oldest servers cannot remove a file
-                    self.gateway.delete(f"attachedfile/{file.id}.json")
+                self.detach(file)
         return [stored[name] for name in files]
 
-    def describe(self, title: str, text: str, *, may_add: bool = True) -> None:
-        """Replace our untouched paragraph of this title in the description, or add one at its end."""
-        title, text = escape(title, quote=False), escape(text, quote=False)
-        paragraph = f"<p><strong>{title}</strong> {text} [{_checksum(title, text)}]</p>"
+    def detach(self, file: AttachedFile) -> None:
+        with suppress(Refused, Broken):  # the oldest servers cannot remove a file
+            self.gateway.delete(f"attachedfile/{file.id}.json")
+
+    def describe(self, title: str, text: str | None, *, may_add: bool = True) -> None:
+        """Replace our untouched paragraph of this title in the description or, given None, remove it.
+
+        A new one goes above our others, since an outline's panel shows only the start, or else at the end.
+        """
+        title, text = escape(title, quote=False), text and escape(text, quote=False)
+        paragraph = f"<p><strong>{title}</strong> {text} [{_checksum(title, text)}]</p>" if text else ""
         path = f"{self.of.path}/description.json"
 
         def replaced(found: re.Match[str]) -> str:
-            return paragraph if found[1] == title and found[3] == _checksum(title, found[2]) else found[0]
+            return paragraph if found[1] == title and _is_ours(found) else found[0]
 
         def attempt() -> None:
-            old = self._description()
+            old = self.gateway.get_if_there(path, Description)
             before = (old and old.data) or ""
             after = _PARAGRAPH.sub(replaced, before)
             if may_add and paragraph not in after:
-                after += paragraph
+                start = next((own.start() for own in _PARAGRAPH.finditer(after) if _is_ours(own)), len(after))
+                after = after[:start] + paragraph + after[start:]
             body = {**self.of.reference, "data": after}
-            if after != before and old:
+            if after == before:
+                return
+            if not after:
+                self.gateway.delete(path)
+            elif old:
                 self.gateway.send("PUT", path, object, {**body, "id": old.id})
-            elif after != before:
-                self.gateway.create(path, body)
+            else:
+                self.gateway.send("POST", path, object, body)
 
-        try:
-            self.gateway.retried(attempt)
-        except Refused as refusal:
-            if not refusal.is_absence:  # the paragraph only repeats the properties
+        def attempt_beside_others() -> None:
+            try:
+                attempt()
+            except Refused as refusal:
+                if refusal.status == HTTPStatus.CONFLICT:  # somebody else made the description first
+                    raise Unsettled(str(refusal)) from None
                 raise
 
-    def _description(self) -> Description | None:
-        return self.gateway.get_if_there(f"{self.of.path}/description.json", Description)
+        with _DESCRIBING[self.of.id % len(_DESCRIBING)]:
+            self.gateway.retried(attempt_beside_others)
 
 
 def download(gateway: Gateway, file: int) -> bytes:
     return gateway.download([f"attachedfile/{file}/download"], bytes)
+
+
+def _is_ours(paragraph: re.Match[str]) -> bool:
+    return paragraph[3] == _checksum(paragraph[1], paragraph[2])
 
 
 def _checksum(title: str, text: str) -> str:

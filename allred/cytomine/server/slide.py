@@ -11,10 +11,12 @@ import cv2
 import numpy as np
 from PIL import Image as Picture
 
-from allred.cytomine.server.gateway import Gateway, Refused, Unsettled
+from allred.cytomine.server.faults import Refused, Unsettled
+from allred.cytomine.server.gateway import Gateway
 from allred.cytomine.server.records import Image
 from allred.errors import AllredError
-from allred.slides.slide import Box, Rgb
+from allred.slides.readers.pyramid import ArrayLevel, Pyramid
+from allred.slides.slide import EXACT_UP_TO_PX, Box, Rgb
 
 # One tile of a 40x slide with its margins, and far below the size that servers shrink or refuse.
 _WINDOW_PX = 2560
@@ -38,34 +40,19 @@ class RemoteSlide:
         self.width_px, self.height_px = image.size_px
         self.pixel_size = image.pixel_size
         self.notes: Mapping[str, str] = {"source": f"PNG windows of Cytomine image {image.id}"}
+        self._in_memory: Pyramid | None = None
 
     def read(self, box: Box, reduction: int) -> Rgb:
-        window_px = self._window_px
-        try:
-            return self._read(box, reduction, window_px)
-        except AllredError:
-            if min(window_px, max(box.width, box.height)) <= _SMALL_WINDOW_PX:
-                raise
-        self._window_px = _SMALL_WINDOW_PX
-        return self._read(box, reduction, _SMALL_WINDOW_PX)
-
-    def _read(self, box: Box, reduction: int, window_px: int) -> Rgb:
-        # The Java servers cannot scale a window, so all are fetched at full resolution.
-        reduced = Box(*(side // reduction for side in box))
-        pixels = np.empty((reduced.height, reduced.width, 3), np.uint8)
-        side = max(1, window_px // reduction)
-        for top in range(reduced.top, reduced.bottom, side):
-            for left in range(reduced.left, reduced.right, side):
-                part = Box(left, top, left + side, top + side).overlap(reduced)
-                window = self._window(part.scaled(reduction))
-                pixels[part.slices_in(reduced)] = _resized(window, part.width, part.height)
-        return pixels
+        return self._in_memory.read(box, reduction) if self._in_memory else self._fetched(box, reduction)
 
     def overview(self, max_side_px: int) -> Rgb:
+        if self.width_px * self.height_px <= EXACT_UP_TO_PX:
+            # A thumbnail is blurred and compressed, which shifts the white point of a field without glass.
+            return self._loaded().overview(max_side_px)
         paths = [
-            f"imageinstance/{self._image.id}/thumb.png",
-            # The same picture. On some of the newest servers the thumbnail needs a browser's login.
+            # The same picture as the thumbnail, which the Java servers give only to a browser.
             f"imageinstance/{self._image.id}/preview.png",
+            f"imageinstance/{self._image.id}/thumb.png",
             # The oldest servers have a thumbnail only of the image behind the project's copy.
             f"abstractimage/{self._image.base_image}/thumb.png",
         ]
@@ -76,10 +63,16 @@ class RemoteSlide:
         except AllredError as error:
             if not isinstance(error, Refused) and self.width_px * self.height_px > _MOST_PIXELS_AFTER_A_FAULT:
                 raise
-        return self._overview_from_windows(max_side_px)
+        # Slow, since it fetches the glass too, but windows are the one route that every server has.
+        return self._whole(max_side_px)
 
-    def _overview_from_windows(self, max_side_px: int) -> Rgb:
-        """Slow, since it fetches the glass too, but windows are the one route that every server has."""
+    def _loaded(self) -> Pyramid:
+        if not self._in_memory:
+            level = ArrayLevel(self._whole(max(self.width_px, self.height_px)))
+            self._in_memory = Pyramid(self.name, [level], self.pixel_size, self.notes)
+        return self._in_memory
+
+    def _whole(self, max_side_px: int) -> Rgb:
         scale = min(1, max_side_px / max(self.width_px, self.height_px))
         width, height = (max(1, round(side * scale)) for side in (self.width_px, self.height_px))
         whole, side = Box(0, 0, width, height), max(1, math.floor(_SMALL_WINDOW_PX * scale))
@@ -91,8 +84,33 @@ class RemoteSlide:
             source = Box(*(round(edge * step) for edge, step in zip(part, steps, strict=True)))
             pixels[part.slices_in(whole)] = _resized(self._window(source), part.width, part.height)
 
-        with ThreadPoolExecutor(self.waiting_readers) as pool:
+        pool = ThreadPoolExecutor(self.waiting_readers)
+        try:
             list(pool.map(fill, product(range(0, width, side), range(0, height, side))))
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return pixels
+
+    def _fetched(self, box: Box, reduction: int) -> Rgb:
+        window_px = self._window_px
+        try:
+            return self._pieced(box, reduction, window_px)
+        except AllredError:
+            if min(window_px, max(box.width, box.height)) <= _SMALL_WINDOW_PX:
+                raise
+        self._window_px = _SMALL_WINDOW_PX
+        return self._pieced(box, reduction, _SMALL_WINDOW_PX)
+
+    def _pieced(self, box: Box, reduction: int, window_px: int) -> Rgb:
+        # The Java servers cannot scale a window, so all are fetched at full resolution.
+        reduced = Box(*(side // reduction for side in box))
+        pixels = np.empty((reduced.height, reduced.width, 3), np.uint8)
+        side = max(1, window_px // reduction)
+        for top in range(reduced.top, reduced.bottom, side):
+            for left in range(reduced.left, reduced.right, side):
+                part = Box(left, top, left + side, top + side).overlap(reduced)
+                window = self._window(part.scaled(reduction))
+                pixels[part.slices_in(reduced)] = _resized(window, part.width, part.height)
         return pixels
 
     def _window(self, box: Box) -> Rgb:

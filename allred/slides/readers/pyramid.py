@@ -11,7 +11,7 @@ import numpy as np
 
 from allred.cores import granted_cores
 from allred.slides.readers.faults import check_slide_size, reading
-from allred.slides.slide import Box, PixelSize, Rgb
+from allred.slides.slide import EXACT_UP_TO_PX, Box, PixelSize, Rgb
 
 # An overview may have this share of the side asked for, which often saves reading a level four times finer.
 _SMALLEST_OVERVIEW = 0.75
@@ -56,7 +56,8 @@ class Pyramid:
             return max(level.width_px, level.height_px)
 
         least_px = _SMALLEST_OVERVIEW * min(max_side_px, side_px(self.levels[0]))
-        level = min((level for level in self.levels if side_px(level) >= least_px), key=side_px)
+        levels = self.levels[:1] if self.width_px * self.height_px <= EXACT_UP_TO_PX else self.levels
+        level = min((level for level in levels if side_px(level) >= least_px), key=side_px)
         reduction = 2 ** math.floor(math.log2(side_px(level) / least_px))
         pixels = self._read_level(level, Box(0, 0, level.width_px, level.height_px), reduction)
 

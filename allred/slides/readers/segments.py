@@ -8,14 +8,13 @@ import simplejpeg
 from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG
 
 from allred.slides.readers.colour import Samples
+from allred.slides.slide import EXACT_UP_TO_PX
 
 _START_OF_IMAGE = b"\xff\xd8"
 # Adobe's marker with no colour transform. libjpeg would take Aperio's unmarked RGB for YCbCr; a JFIF marker
 # overrules it, which suits Bio-Formats' YCbCr tiles under an RGB tag.
 _RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 _LARGEST_DCT_REDUCTION = 8
-# Reducing in the decoder rounds differently and tips a few borderline nuclei, which shows in a small count.
-_EXACT_UP_TO_PX = 2**25
 _RAW_STRIP_ROWS = 64
 
 
@@ -62,7 +61,8 @@ class JpegSegments(Segments):
     def __init__(self, page: Any, plane: int) -> None:
         super().__init__(page, plane)
         tags = self._tags
-        if not tags.is_reduced and tags.imagewidth * tags.imagelength <= _EXACT_UP_TO_PX:
+        # Reducing in the decoder rounds differently and tips a few nuclei, which shows in a small count.
+        if not tags.is_reduced and tags.imagewidth * tags.imagelength <= EXACT_UP_TO_PX:
             self.largest_reduction = 1
         self._colours = "RGB" if _samples_in_segment(tags) == 3 else "GRAY"
         self._tables = (tags.jpegtables or b"")[2:-2]

@@ -6,7 +6,7 @@ from http import HTTPStatus
 from itertools import count
 
 from allred.cytomine.request import TermChoice
-from allred.cytomine.server.gateway import Refused
+from allred.cytomine.server.faults import Refused
 from allred.cytomine.server.records import Listing, Term
 from allred.cytomine.workspace import Workspace
 from allred.errors import AllredError
@@ -78,18 +78,20 @@ class Ontology:
         ontology = self._workspace.project.ontology
         for name, colour in colours.items():
             if not self._named(name):
-                # The newest servers have renamed the field, and every server ignores the other name.
-                body = {"name": name, "color": colour, "ontology": ontology, "ontologyId": ontology}
+                body = {"name": name, "color": colour, "ontology": ontology}
                 self._workspace.gateway.create("term.json", body)
         self.names = self._listed()
         if not all(map(self._named, colours)):
             # The newest servers refuse with status 200 and no term.
             raise Refused("No term was created.", HTTPStatus.FORBIDDEN)
 
-    def _named(self, name: str) -> int | None:
+    def all_named(self, name: str) -> list[int]:
+        """The newest servers allow a name twice."""
         wanted = name.strip().casefold()
-        matches = [term for term, known in self.names.items() if known.strip().casefold() == wanted]
-        return min(matches, key=lambda term: (self.names[term] != name, term), default=None)
+        return [term for term, known in self.names.items() if known.strip().casefold() == wanted]
+
+    def _named(self, name: str) -> int | None:
+        return min(self.all_named(name), key=lambda term: (self.names[term] != name, term), default=None)
 
     def _listed(self) -> dict[int, str]:
         names: dict[int, str] = {}

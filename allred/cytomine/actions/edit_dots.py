@@ -1,0 +1,69 @@
+"""Turning the dots in an outline into single points, which can be relabelled in place."""
+
+import numpy as np
+import shapely
+from msgspec.structs import replace
+
+from allred.cytomine.actions.batch import Batch, Outcome
+from allred.cytomine.publish.board import Board
+from allred.cytomine.publish.dots import within
+from allred.cytomine.publish.drawing import Drawing, sample_fields_of
+from allred.cytomine.publish.files import published_run
+from allred.cytomine.publish.marks import all_places
+from allred.cytomine.server.annotations import places_at
+from allred.errors import AllredError
+from allred.regions import polygons_of
+
+MOST_NEW_POINTS = 5000
+"""For one request: about four minutes of the newest servers, during which others wait to draw."""
+_MOST_COLOURED_ANNOTATIONS = 2000
+
+
+def edit_dots(batch: Batch) -> None:
+    workspace = batch.workspace
+    workspace.require_writable()
+    for image in batch.images("Ungrouping the dots of"):
+        with batch.failing_alone(workspace.name_of(image)):
+            batch.add(_ungrouped(batch, Board(workspace, image)))
+
+
+def _ungrouped(batch: Batch, board: Board) -> Outcome:
+    request, method = board.workspace.request, board.workspace.request.settings.method
+    published, result = published_run(board, method)
+    if published.user != board.user:
+        raise AllredError("The dots are in another account's layer. Score the image again from the viewer.")
+    area = shapely.union_all([polygons_of(a.geometry) for a in board.drawn if a.id in request.outlines])
+    nuclei = result.cells[result.cells.tumor]
+    nuclei = nuclei[within([area], nuclei)]
+    if not len(nuclei):
+        raise AllredError("There is no dot in this outline. Draw it inside a scored outline.")
+
+    board.ledger.editable_wkt.setdefault(method, []).append(area.wkt)
+    drawing = Drawing(board, result, published.grade_terms, sample_fields_of(board, method, board.user))
+    asked = places_at(nuclei.x_px, nuclei.y_px)
+
+    def count_among(are_single: bool) -> int:
+        marks = board.ledger.of(drawing.kinds[0], board.user)
+        marks = [mark for mark in marks if mark.is_point is are_single and mark.id in board.present]
+        return int(np.isin(asked, all_places(marks)).sum())
+
+    if (new := len(nuclei) - count_among(are_single=True)) > MOST_NEW_POINTS:
+        raise AllredError(
+            f"This outline holds {new} grouped dots, past the limit of {MOST_NEW_POINTS}. Draw a smaller "
+            "one, or relabel a dot by drawing a graded point on it."
+        )
+    board.set_run(method, replace(published, has_all_dots=False))
+    drawing.draw_the_rest(lambda share: batch.shell.progress(share, "Storing the single points"))
+    board.set_run(method, replace(published, has_all_dots=True))
+    board.settle(drawing.kinds)
+
+    notes = []
+    if grouped := count_among(are_single=False):
+        notes.append(
+            f"{grouped} stay grouped, since someone has changed their group: draw a graded point on one to "
+            "relabel it."
+        )
+    if sum(each.user == board.user for each in board.present.values()) >= _MOST_COLOURED_ANNOTATIONS:
+        notes.append("With so many points, the viewer shows their colours only when zoomed in.")
+    message = f"{count_among(are_single=True)} dots in this outline are single points."
+    return Outcome(board.workspace.name_of(board.image), message, notes=notes)

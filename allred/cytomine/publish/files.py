@@ -1,0 +1,51 @@
+"""A result as the files that are attached to an image, and back."""
+
+import gzip
+
+from msgspec.structs import asdict
+
+from allred.cells import Cells
+from allred.cytomine.publish.board import Board
+from allred.cytomine.publish.ledger import Published
+from allred.cytomine.server.faults import Refused
+from allred.cytomine.server.metadata import download
+from allred.errors import AllredError
+from allred.report.files import CELLS_CSV, REPORT_HTML, RESULT_JSON, cells_csv, read_summary, result_json
+from allred.report.page import render_report
+from allred.result import Result
+from allred.settings import MethodName
+from allred.slides.slide import Slide
+
+CELLS_FILE = f"{CELLS_CSV}.gz"
+FILE_NAMES = RESULT_JSON, CELLS_FILE, REPORT_HTML
+
+Files = dict[str, bytes]
+
+
+def result_files(result: Result, slide: Slide) -> Files:
+    contents = (
+        result_json(result),
+        gzip.compress(cells_csv(result), compresslevel=4, mtime=0),
+        render_report(result, slide).encode(),
+    )
+    return dict(zip(FILE_NAMES, contents, strict=True))
+
+
+def read_cells(content: bytes) -> Cells:
+    from allred.tables.points import read_points  # a first run has no use for the table readers
+
+    points = read_points(content, CELLS_FILE)
+    if (points.grade < 0).any():
+        raise AllredError(f"{CELLS_FILE} is not a cell table of ours. Score the image again.")
+    return Cells.of(points.x_px, points.y_px, points.grade, points.tumor == 1, points.dab_od)
+
+
+def published_run(board: Board, method: MethodName) -> tuple[Published, Result]:
+    if not (published := board.ledger.runs.get(method)):
+        raise AllredError(f"The image has no finished score by the method {method}. Score it first.")
+    try:
+        summary = read_summary(download(board.gateway, published.result_file))
+        cells = read_cells(download(board.gateway, published.cells_file))
+    except Refused:
+        raise AllredError("The files of its score are no longer attached. Score it again.") from None
+    return published, Result(**asdict(summary), cells=cells)

@@ -1,0 +1,48 @@
+"""Each test runs against the stand-in, and against the server that the environment names.
+
+ALLRED_LIVE_HOST is its address. ALLRED_LIVE_ADMIN, ALLRED_LIVE_APP and ALLRED_LIVE_MEMBER each hold an
+account's keys as PUBLIC:PRIVATE: one that may create projects, one that may upload, and any third.
+"""
+
+import os
+from contextlib import ExitStack
+
+import pytest
+
+from allred.demo import draw_slide
+from tests.live.site import Account, Project
+from tests.standin import StandIn
+
+ACCOUNTS = "ADMIN", "APP", "MEMBER"
+
+
+@pytest.fixture(scope="session")
+def slide_file(tmp_path_factory):
+    """With enough nuclei for some dots to be grouped."""
+    return draw_slide(1536, 1152, stroma_share=0.1).save(tmp_path_factory.mktemp("live") / "drawn.tif")
+
+
+@pytest.fixture(
+    params=[
+        "monorepo",
+        pytest.param("java-5", marks=pytest.mark.full),
+        pytest.param("server", marks=pytest.mark.full),
+    ]
+)
+def project(request, slide_file, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with ExitStack() as stack:
+        if request.param != "server":
+            server = stack.enter_context(StandIn(request.param))
+            monkeypatch.setenv("no_proxy", "127.0.0.1")
+            monkeypatch.setenv("ALLRED_RETRY_PAUSE_S", "0.05")
+            users = server.manager, server.add_user("app"), server.add_user("member")
+            host, keys = server.url, [f"{user.public_key}:{user.private_key}" for user in users]
+        elif host := os.environ.get("ALLRED_LIVE_HOST"):
+            keys = [os.environ[f"ALLRED_LIVE_{name}"] for name in ACCOUNTS]
+        else:
+            pytest.skip("ALLRED_LIVE_HOST names no server")
+        scratch = Project(*(Account(host.rstrip("/"), pair) for pair in keys))
+        stack.callback(scratch.delete)
+        scratch.create(slide_file)
+        yield scratch
