@@ -89,7 +89,7 @@ class Watcher:
                 if project.id in self._projects or not self._projects:
                     workspace = Workspace(gateway, user, project, replace(self._request, project=project.id))
                     roles = project.current_user_roles
-                    if roles.admin if roles else workspace.is_manager:
+                    if roles.admin if roles else workspace.is_manager is not False:
                         managed[project.id] = workspace
         if managed is None:
             self._desks = {} if gateway.has_met_outage else self._desks

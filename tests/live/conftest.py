@@ -1,19 +1,12 @@
-"""Each test runs against the stand-in, and against the server that the environment names.
+"""Each test runs against the stand-in, and against the server that the environment names."""
 
-ALLRED_LIVE_HOST is its address. ALLRED_LIVE_ADMIN, ALLRED_LIVE_APP and ALLRED_LIVE_MEMBER each hold an
-account's keys as PUBLIC:PRIVATE: one that may create projects, one that may upload, and any third.
-"""
-
-import os
 from contextlib import ExitStack
 
 import pytest
 
 from allred.demo import draw_slide
-from tests.live.site import Account, Project
+from tests.live.site import Account, Project, accounts_of_environment
 from tests.standin import StandIn
-
-ACCOUNTS = "ADMIN", "APP", "MEMBER"
 
 
 @pytest.fixture(scope="session")
@@ -37,12 +30,10 @@ def project(request, slide_file, tmp_path, monkeypatch):
             monkeypatch.setenv("no_proxy", "127.0.0.1")
             monkeypatch.setenv("ALLRED_RETRY_PAUSE_S", "0.05")
             users = server.manager, server.add_user("app"), server.add_user("member")
-            host, keys = server.url, [f"{user.public_key}:{user.private_key}" for user in users]
-        elif host := os.environ.get("ALLRED_LIVE_HOST"):
-            keys = [os.environ[f"ALLRED_LIVE_{name}"] for name in ACCOUNTS]
-        else:
+            accounts = [Account(server.url, f"{user.public_key}:{user.private_key}") for user in users]
+        elif not (accounts := accounts_of_environment()):
             pytest.skip("ALLRED_LIVE_HOST names no server")
-        scratch = Project(*(Account(host.rstrip("/"), pair) for pair in keys))
+        scratch = Project(*accounts)
         stack.callback(scratch.delete)
         scratch.create(slide_file)
         yield scratch

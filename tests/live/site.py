@@ -2,6 +2,7 @@
 
 import base64
 import hmac
+import os
 import time
 from dataclasses import dataclass
 from email.utils import formatdate
@@ -28,9 +29,9 @@ class Account:
         """`keys` is the public key, a colon and the private key."""
         self.host = host
         self.public_key, self.private_key = keys.split(":")
-        self._signs_path = True
+        self.signs_path = True
         if not self.send("GET", "user/current.json").ok:
-            self._signs_path = False
+            self.signs_path = False
         me = self.call("GET", "user/current.json")
         self.id, self.username = me["id"], me["username"]
 
@@ -55,10 +56,16 @@ class Account:
 
     def _sign(self, request):
         lines = [request.method, "", request.headers.get("Content-Type", ""), request.headers["Date"]]
-        text = "\n".join(lines + [request.path_url] * self._signs_path)
+        text = "\n".join(lines + [request.path_url] * self.signs_path)
         signature = base64.b64encode(hmac.digest(self.private_key.encode(), text.encode(), "sha1")).decode()
         request.headers["Authorization"] = f"CYTOMINE {self.public_key}:{signature}"
         return request
+
+
+def accounts_of_environment():
+    """One that may create projects, one that may upload, and any third; none if no server is named."""
+    host = os.environ.get("ALLRED_LIVE_HOST", "").rstrip("/")
+    return [Account(host, os.environ[f"ALLRED_LIVE_{name}"]) for name in ("ADMIN", "APP", "MEMBER") if host]
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,8 @@ def test_a_term_brings_the_score_and_the_dots_and_corrections_bring_a_new_score(
         assert project.terms_of(outline) == {"Scored ER"}
         assert said.startswith("<p><strong>Allred:</strong> ER positive: ")
         assert "request" not in said
+        layers = project.app.listed(f"project/{project.id}/defaultlayer.json")
+        assert [layer["user"] for layer in layers] == [project.app.id] * project.app.signs_path
         assert next(iter(project.properties())) == next(iter(project.properties(outline))) == "Allred score"
         nuclei, singles = tumor_nuclei(project.files()["cells.csv.gz"]), project.layer("Point")
         assert project.graded_dots() == nuclei
@@ -134,7 +136,7 @@ def test_a_researchers_points_are_compared_with_the_result(project):
     run(project, "score", "--region-term", "Tumor", "--all-nuclei")
     field = shapely.box(100, 100, 300, 260)
     project.draw(project.member, field)
-    truth = [dot for dot in project.layer("Point") if field.contains(dot.geometry)][2:]
+    truth = [dot for dot in project.layer("Point") if field.intersects(dot.geometry)][2:]
     for dot in truth:
         project.draw(project.member, dot.geometry, *dot.terms)
 

@@ -47,10 +47,13 @@ def properties(store, request, *domain):
 
 @route("POST", f"{DOMAIN}/property.json")
 def add_property(store, request, *domain):
-    body = request.json
-    host = _writable(store, request, body)
-    _check_property(store, host, body)
-    return {"property": store.add_property(host, body["key"], body["value"])}
+    if isinstance(request.json, list) and store.profile.is_bare:
+        raise Refusal(400, "One at a time")
+    for body in request.json if isinstance(request.json, list) else [request.json]:
+        host = _writable(store, request, body)
+        _check_property(store, host, body)
+        added = store.add_property(host, body["key"], body["value"])
+    return {"property": added}
 
 
 @route("PUT", f"{DOMAIN}/property/#.json")

@@ -87,6 +87,17 @@ def projects(store, request):
     return collection(request, [project(store, request, store.project.id) | roles])
 
 
+@route("GET", "project/#/defaultlayer.json", is_extra=True)
+def default_layers(store, request, project):
+    return collection(request, store.default_layers)
+
+
+@route("POST", "project/#/defaultlayer.json", is_extra=True)
+def add_default_layer(store, request, project):
+    store.default_layers.append(request.json)
+    return {}
+
+
 @route("GET", "ontology/#/term.json")
 def terms(store, request, ontology):
     rows = list(store.terms.values())

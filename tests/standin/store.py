@@ -87,7 +87,7 @@ class Store:
         self.software = next(self.ids)
         self.users, self.images, self.annotations, self.terms, self.jobs = {}, {}, {}, {}, {}
         self.properties, self.files, self.descriptions, self.job_files, self.tags = {}, {}, {}, {}, {}
-        self.uploads = {}
+        self.uploads, self.default_layers = {}, []
         self.has_retrieval_service = self.has_rights_on_ontology = True
         self.manager = self.add_user("manager", is_manager=True)
 

@@ -49,8 +49,8 @@ def _rescore(batch: Batch, image: Image, ontology: Ontology) -> None:
         posting.extras[CORRECTIONS] = str(count)
         posting.notes.insert(
             0,
-            f"{changes.relabelled} relabelled, {changes.added} added, {changes.deleted} deleted; "
-            f"{percent_text(changes.shown_percent)}% of the tumour nuclei were shown as dots.",
+            f"Corrections: {changes.relabelled} relabelled, {changes.added} added, "
+            f"{changes.deleted} deleted; {percent_text(changes.shown_percent)}% of the tumour nuclei had dots.",
         )
         score = f"{score} {posting.notes[0]}"
     posting.notes += [*edits.notes, *_unused_outlines(board, ontology, edits)]

@@ -128,9 +128,7 @@ class Posting:
                 self.describe(warning)
             with board.doing_without(_PROPERTIES):
                 for host, region in hosts:
-                    ours = board.ledger.values.get(host.id, set())
-                    keys, values = self._edition.keys, self._values(region)
-                    board.metadata(host).set_properties(keys, values, ours, may_add=may_add)
+                    self._write(host, self._values(region), may_add)
 
     def describe(self, warning: str = "") -> None:
         with self._board.doing_without(DESCRIPTION):
@@ -146,6 +144,15 @@ class Posting:
             with suppress(AllredError):
                 self.describe(f"The dots and files could not all be stored. {refusal}")
             raise
+
+    def _write(self, host: Domain, values: Mapping[str, str], may_add: bool) -> None:
+        metadata, keys = self._board.metadata(host), self._edition.keys
+        ours = {*self._board.ledger.values.get(host.id, ()), *values.items()}
+        metadata.set_properties(keys, values, ours, may_add=may_add)
+        # They can straddle two of the database's pages, the later part on the earlier page.
+        if may_add and not metadata.is_listed_first(next(iter(values)), values):
+            metadata.set_properties(values, {}, ours)
+            metadata.set_properties(keys, values, ours)
 
     def _paragraphs(self, warning: str) -> Iterator[tuple[Domain, str]]:
         warnings = [*self.losses.values(), *filter(None, [warning])]

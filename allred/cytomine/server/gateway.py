@@ -81,6 +81,11 @@ class Gateway:
             )
         raise AllredError(f"{refusal} Check the server's address and the API keys.")
 
+    @property
+    def is_monorepo(self) -> bool:
+        """Known after signing in."""
+        return not isinstance(self._sign, CytomineAuth)
+
     def twin(self, attempts: int | None = None) -> Self:
         """Signed in alike, but with connections of its own, and not stopped."""
         twin = copy.copy(self)

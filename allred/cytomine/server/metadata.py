@@ -39,39 +39,49 @@ class Metadata:
         *,
         may_add: bool = True,
     ) -> None:
-        """Leave one property for each value, in their order, and no other under `keys`.
+        """Leave one property for each value, the first on top, and no other under `keys`.
 
-        The viewer shows them as they were created, so all that follow a change are made anew. Old values go
-        before any new one comes, so a failure never leaves two scores mixed. A property that is not among
-        `ours` was typed by a person: it gets another key instead of being deleted.
+        Old values go before any new one comes, so a failure never leaves two scores mixed. A property that
+        is not among `ours` was typed by a person: it gets another key instead of being deleted.
         """
-        wanted = list(values.items())
-        outstanding = sys.maxsize
+        outstanding, is_first_try = sys.maxsize, True
 
-        def differences() -> tuple[list[Property], list[tuple[str, str]]]:
+        def differences() -> tuple[list[Property], dict[str, str]]:
             nonlocal outstanding
-            stale, right = [], 0
-            for each in sorted(self.properties(), key=lambda each: each.id):
-                if wanted[right : right + 1] == [(each.key, each.value)]:
-                    right += 1
-                elif each.key in keys or each.key in values:
-                    stale.append(each)
-            missing = wanted[right:] if may_add else []
+            present = [each for each in self.properties() if each.key in keys or each.key in values]
+            right = {each.key: each.id for each in present if values.get(each.key) == each.value}
+            if values and next(iter(values)) not in right:  # a new one would come last
+                right = {}
+            stale = [each for each in present if each.id != right.get(each.key)]
+            missing = {key: value for key, value in values.items() if key not in right and may_add}
             outstanding = len(stale) + len(missing)
             return stale, missing
 
         def attempt() -> None:
+            nonlocal is_first_try
             stale, missing = differences()
             for each in stale:
-                is_ours = (each.key, each.value) in ours or values.get(each.key) == each.value
-                if is_ours or not self._rename(each, f"{each.key} (manual)"):
+                if (each.key, each.value) in ours or not self._rename(each, f"{each.key} (manual)"):
                     self.delete_property(each)
-            for key, value in missing:
-                self.add_property(key, value)
+            are_sent_together, is_first_try = is_first_try, False
+            if missing and are_sent_together:
+                self._add_together(missing)
+            else:
+                for key, value in missing.items():
+                    self.add_property(key, value)
             if (stale or missing) and any(differences()):
                 raise Unsettled("Cytomine did not keep the properties as they were sent.")
 
         self.gateway.settled(lambda: self.gateway.retried(attempt, lambda: outstanding))
+
+    def is_listed_first(self, key: str, among: Collection[str]) -> bool:
+        return next((each.key for each in self.properties() if each.key in among), key) == key
+
+    def _add_together(self, values: Mapping[str, str]) -> None:
+        """The viewer lists them as the database stores them: in order, mostly, if one request sent them."""
+        bodies = [{**self.of.reference, "key": key, "value": value} for key, value in values.items()]
+        with suppress(Refused):  # sent one by one, they will tell the reason
+            self.gateway.create(f"{self.of.path}/property.json", bodies)
 
     def add_property(self, key: str, value: str) -> None:
         self.gateway.create(

@@ -4,7 +4,7 @@ The server is the only memory. A request is open for as long as its term is on t
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -15,6 +15,7 @@ from allred.cytomine.request_terms import COLOURS, DONE, FAILED, MARKERS, SCORED
 from allred.cytomine.server.faults import Refused, spares_other_routes
 from allred.cytomine.server.gateway import Gateway
 from allred.cytomine.server.metadata import Metadata
+from allred.cytomine.server.records import Listing
 from allred.cytomine.server.term_links import Link, add_link, links, remove_link
 from allred.cytomine.workspace import Workspace
 from allred.errors import AllredError
@@ -49,6 +50,7 @@ class Desk:
         for_regions = dict(term for role, term in _REGION_TERMS.items() if role not in roles)
         ontology.ensured(COLOURS | for_regions, "make this account a manager of the project")
         ontology.grade_terms()
+        _show_layer(workspace)
         return cls(workspace, ontology)
 
     def through(self, gateway: Gateway) -> Self:
@@ -131,6 +133,23 @@ class Desk:
 
     def _receipt_key(self, request: Link) -> str:
         return f"{_RECEIPT} {self.ask_of(request)}"
+
+
+def _show_layer(workspace: Workspace) -> None:
+    """Make the viewer open our layer with each image, unless a manager has decided about that."""
+    gateway, project, user = workspace.gateway, workspace.project.id, workspace.user.id
+    # The monorepo's viewer shows everyone's annotations in each layer, and would draw them twice.
+    if gateway.is_monorepo:
+        return
+    path = f"project/{project}/defaultlayer.json"
+    layers = gateway.get_if_served(path, Listing[_Layer])
+    if layers and all(layer.user != user for layer in layers.collection):
+        with suppress(AllredError):  # the reader can add the layer
+            gateway.create(path, {"project": project, "user": user, "hideByDefault": False})
+
+
+class _Layer(Struct):
+    user: int
 
 
 class _Termed(Struct):
