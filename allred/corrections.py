@@ -9,7 +9,7 @@ from msgspec import structs
 from numpy.typing import NDArray
 
 from allred import assessment
-from allred.cells import NO_REGION, Cells
+from allred.cells import NO_REGION, SAME_NUCLEUS_UM, Cells
 from allred.display import percent_text
 from allred.errors import AllredError
 from allred.evaluation.matching import Rows, match_points
@@ -22,7 +22,6 @@ from allred.tables.point_set import Frame, Points
 
 # Viewers round positions. A dot that moved further counts as one deleted and one added.
 _SAME_DOT_UM = 1.0
-_SAME_NUCLEUS_UM = 3.0
 _USUAL_PIXEL_UM = (0.5, 0.5)
 MAX_NAMED_REGIONS = 10_000
 _MATERIAL_SHARE = 0.25
@@ -100,8 +99,8 @@ def _merge(cells: Cells, edited: Points, shown: NDArray[np.bool_], over: Points 
 
     is_edited = np.arange(len(dots)) < len(edited)
     in_place = pair(is_edited, shown, _SAME_DOT_UM)
-    pair(is_edited, ~shown, _SAME_NUCLEUS_UM)
-    pair(~is_edited, np.ones(len(cells), bool), _SAME_NUCLEUS_UM)
+    pair(is_edited, ~shown, SAME_NUCLEUS_UM)
+    pair(~is_edited, np.ones(len(cells), bool), SAME_NUCLEUS_UM)
 
     # A grade alone means a tumour nucleus, unless the file speaks of cell types nowhere.
     is_tumor = dots.tumor != 0

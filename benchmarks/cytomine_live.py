@@ -54,9 +54,7 @@ def score(project: Project, area: shapely.Geometry):
         lambda: any(f["filename"] == "result.json" and f["id"] > old_files for f in project.app.listed(files))
     )
     done = when(lambda: "Score ER" not in project.terms_of(outline))
-    print(
-        f"  Asking to 'Work has begun' {begun - asked:6.1f} s; to the analysis's end {analysed - asked:6.1f} s"
-    )
+    print(f"  From asking: 'Work has begun' {begun - asked:.1f} s, analysed {analysed - asked:.1f} s")
     print(
         f"  From there: the score {scored - analysed:.1f} s, the groups {grouped - analysed:.1f} s, ", end=""
     )

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import zlib
 
 import numpy as np
 import pytest
@@ -162,11 +163,13 @@ def test_a_change_to_a_whole_group_counts_with_a_warning_and_survives_a_rerun(la
         moved, _ = rescored(lab, image)
         assert moved == {"N": -sum(sizes), "W": sizes[0], "S": -1}
         assert (
-            f"{sum(sizes)} grouped dots were relabelled or deleted together" in lab.descriptions[outline.id]
+            f"Caution: {sum(sizes)} grouped dots were relabelled or deleted together"
+            in lab.descriptions[outline.id]
         )
         lab.score(image).succeeded()
         assert lab.graded_dots(image) == shown
 
+    lab.command("train", "--image", image).failed("as whole groups")
     lab.score(image, "--mpp", "0.52").succeeded()
     assert relabelled.id in lab.annotations
     rescored(lab, image)
@@ -232,6 +235,10 @@ def test_a_layer_and_a_correction_of_release_0_2_0_are_taken_over(lab):
     old = {"Cell counts (corrected)": "N 1, W 2, M 3, S 4", "Allred run (corrected)": "corrects [ER, ...]"}
     for key, value in old.items():
         lab.add_property(image, key, value)
+    title, text = "Allred (corrected):", "ER positive."
+    lab.descriptions[image.id] += (
+        f"<p><strong>{title}</strong> {text} [{zlib.crc32(f'{title} {text}'.encode()):08x}]</p>"
+    )
     ledger["values"][str(image.id)] += old.items()
     ledger["files"] += [
         lab.attach(image, f"corrected-{n}", b"x")["id"] for n in ("cells.csv.gz", "report.html")
@@ -247,8 +254,52 @@ def test_a_layer_and_a_correction_of_release_0_2_0_are_taken_over(lab):
     assert rescored(lab, image)[0] == {"N": -1, "S": 1}
     assert len(lab.properties_of(image).keys() - KEYS) == 4
     assert len(lab.files_of(image)) == 5
+    assert lab.descriptions[image.id].startswith("<p><strong>Allred (corrected):")
 
     layer = dict(lab.annotations)
     lab.score(image).succeeded()
     assert lab.annotations == layer
-    assert "Allred score (corrected)" in lab.properties_of(outline)
+    assert next(iter(lab.properties_of(outline))) == "Allred score (corrected)"
+    assert lab.descriptions[image.id].startswith("<p><strong>Allred (corrected):")
+
+
+def test_a_validated_review_of_the_groups_rejects_nothing_and_one_of_the_points_rejects_no_group(lab):
+    image, _ = scored(lab)
+    image.is_validated = True
+    copies = list(map(lab.accept, lab.groups(image)[1:]))
+    assert rescored(lab, image)[0] == {}
+
+    rejected = lab.dots_of_grade(image, "N")[0]
+    for copy in copies:
+        lab.erase(copy)
+    for dot in set(lab.dots(image)) - {rejected}:
+        lab.accept(dot)
+    assert rescored(lab, image)[0] == {"N": -1}
+
+
+def test_an_edit_under_a_drawn_point_is_named(lab):
+    image, _ = scored(lab)
+    relabelled, deleted, agreeing, *_ = dots = lab.dots_of_grade(image, "N")
+    for dot in dots[:3]:
+        lab.draw(image, dot.geometry, lab.grade_term("S"))
+    relabelled.terms, agreeing.terms = [lab.grade_term("W")], [lab.grade_term("S")]
+    lab.erase(deleted)
+    moved, said = rescored(lab, image)
+    assert moved == {"N": -3, "S": 3}
+    assert "2 edited or deleted dots have a point drawn on them" in said
+
+
+def test_dots_edited_during_the_upload_stay_edited(lab):
+    image, _ = lab.add_outlined()
+
+    def edit_between_batches(request, serve):
+        if b'"POINT' in request.body and lab.dots(image):
+            lab.intercept = None
+            deleted, ungraded, *_ = lab.dots(image)
+            lab.erase(deleted)
+            ungraded.terms = []
+        return serve()
+
+    lab.intercept = edit_between_batches
+    lab.score(image).succeeded()
+    assert "1 relabelled, 0 added, 1 deleted" in rescored(lab, image)[1]

@@ -129,7 +129,8 @@ def test_a_rescore_after_the_outline_was_redrawn_says_so_and_does_not_label_it(a
     assert not [key for key in lab.properties_of(outline) if "corrected" in key]
     assert "corrected score belongs to an earlier run" in lab.score(image).succeeded().stdout
     assert set(lab.properties_of(image)) == KEYS
-    assert "(corrected):</strong> Withdrawn" in lab.descriptions[image.id]
+    assert "</p><p><strong>Allred (corrected):</strong> Withdrawn" in lab.descriptions[image.id]
+    assert len(lab.files_of(image)) == 4 + lab.profile.is_bare  # it cannot remove a file
 
 
 @pytest.mark.full

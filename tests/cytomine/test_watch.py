@@ -93,6 +93,7 @@ def test_other_outlines_mean_what_their_terms_say_and_an_island_of_tumour_wins(l
         said = ask(lab, lab.draw(image, OUTLINE), "Score ER")
     assert "ER positive" in said
     assert "Redrawn" not in said
+    assert f"Left out: DCIS {left_out.id}." in said
     assert shapely.intersects_xy(OUTLINE - left_out.geometry, [dot.xy for dot in lab.dots(image)]).all()
     assert "control is stained" in lab.descriptions[control.id]
 
@@ -217,3 +218,49 @@ def test_wrong_keys_or_a_wrong_project_end_it_at_once(lab):
     lab.command("watch", CYTOMINE_PRIVATE_KEY="wrong").failed("did not accept the API keys")
     lab.command("watch", "--project", 7).failed("no manager of project 7")
     assert not lab.writes()
+
+
+def during_the_analysis(lab, act):
+    def intercept(request, serve):
+        if "/window-" in request.path:
+            lab.intercept = None
+            act()
+        return serve()
+
+    lab.intercept = intercept
+
+
+def test_a_term_that_is_taken_back_during_the_work_is_not_answered_and_a_rescore_says_so(lab):
+    _, outline = lab.add_outlined()
+    with served(lab):
+        during_the_analysis(lab, lambda: setattr(outline, "terms", [lab.term("Exclude")]))
+        ask(lab, outline, "Score ER")
+        assert terms_of(lab, outline) == {"Exclude"}
+        corrected = ask(lab, outline, "Rescore").partition("</p>")[0]
+    assert "has the term Exclude, but is scored as tumour" in corrected
+
+
+def test_a_second_persons_rescore_during_the_first_is_done_too(lab):
+    image, outline = lab.add_outlined()
+
+    def relabel_and_ask():
+        lab.dots_of_grade(image, "N")[0].terms = [lab.grade_term("S")]
+        lab.give(outline, lab.term("Rescore"), lab.add_user("colleague"))
+
+    with served(lab):
+        ask(lab, outline, "Score ER")
+        during_the_analysis(lab, relabel_and_ask)
+        assert "1 relabelled" in ask(lab, outline, "Rescore")
+
+
+def test_edit_dots_brings_back_a_deleted_group_and_refuses_too_many(lab):
+    image = lab.add_image(synthetic(2200, 2000))
+    with served(lab):
+        outline = lab.draw(image, shapely.box(0, 0, 2200, 2000))
+        ask(lab, outline, "Score ER")
+        assert "past the limit of 5000" in ask(lab, outline, "Edit dots")
+        group = lab.groups(image)[0]
+        lab.erase(group)
+        said = ask(lab, lab.draw(image, group.geometry.geoms[0].buffer(40)), "Edit dots")
+    assert f"{len(group.location.geoms)} dots of deleted groups are back" in said
+    assert lab.graded_dots(image) == lab.tumor_nuclei(image)

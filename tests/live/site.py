@@ -44,7 +44,7 @@ class Account:
         url = self.host + (path if path.startswith("/") else f"/api/{path}")
         headers = {"Date": formatdate(usegmt=True), "Accept": "application/json, */*"}
         options = {"params": query, "json": body, "files": files, "headers": headers, "auth": self._sign}
-        return requests.request(method, url, timeout=120, allow_redirects=False, **options)
+        return requests.request(method, url, timeout=600, allow_redirects=False, **options)
 
     def call(self, method, path, body=None, **options):
         response = self.send(method, path, body, **options)

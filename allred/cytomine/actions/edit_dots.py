@@ -7,10 +7,11 @@ from msgspec.structs import replace
 from allred.cytomine.actions.batch import Batch, Outcome
 from allred.cytomine.publish.board import Board
 from allred.cytomine.publish.dots import within
-from allred.cytomine.publish.drawing import Drawing, sample_fields_of
+from allred.cytomine.publish.drawing import DOT_MARKS, Drawing, sample_fields_of
 from allred.cytomine.publish.files import published_run
 from allred.cytomine.publish.marks import all_places
-from allred.cytomine.server.annotations import places_at
+from allred.cytomine.publish.properties import Edition
+from allred.cytomine.server.annotations import Places, places_at
 from allred.errors import AllredError
 from allred.regions import polygons_of
 
@@ -39,8 +40,9 @@ def _ungrouped(batch: Batch, board: Board) -> Outcome:
         raise AllredError("There is no dot in this outline. Draw it inside a scored outline.")
 
     board.ledger.editable_wkt.setdefault(method, []).append(area.wkt)
-    drawing = Drawing(board, result, published.grade_terms, sample_fields_of(board, method, board.user))
     asked = places_at(nuclei.x_px, nuclei.y_px)
+    notes = _restore_groups(board, Edition(method).kind(DOT_MARKS), asked)
+    drawing = Drawing(board, result, published.grade_terms, sample_fields_of(board, method, board.user))
 
     def count_among(are_single: bool) -> int:
         marks = board.ledger.of(drawing.kinds[0], board.user)
@@ -57,7 +59,6 @@ def _ungrouped(batch: Batch, board: Board) -> Outcome:
     board.set_run(method, replace(published, has_all_dots=True))
     board.settle(drawing.kinds)
 
-    notes = []
     if grouped := count_among(are_single=False):
         notes.append(
             f"{grouped} stay grouped, since someone has changed their group: draw a graded point on one to "
@@ -67,3 +68,13 @@ def _ungrouped(batch: Batch, board: Board) -> Outcome:
         notes.append("With so many points, the viewer shows their colours only when zoomed in.")
     message = f"{count_among(are_single=True)} dots in this outline are single points."
     return Outcome(board.workspace.name_of(board.image), message, notes=notes)
+
+
+def _restore_groups(board: Board, kind: str, asked: Places) -> list[str]:
+    """One click deletes a whole group, so there must be a way back."""
+    marks = board.ledger.of(kind, board.user)
+    deleted = [
+        m for m in marks if m.grouped_xy and m.id not in board.present and np.isin(m.places, asked).any()
+    ]
+    board.set_marks(kind, [mark for mark in marks if mark not in deleted])
+    return [f"{len(all_places(deleted))} dots of deleted groups are back."] if deleted else []

@@ -8,9 +8,11 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from allred.cells import Cells
 from allred.corrections import correct
 from allred.cytomine.actions.points import Labeller, is_silent
 from allred.cytomine.ontology import Ontology
@@ -24,10 +26,12 @@ from allred.cytomine.server.annotations import Annotation, Places, places_at, xy
 from allred.display import names_text
 from allred.errors import AllredError
 from allred.regions import Membership
-from allred.result import Result
+from allred.result import Flag, Result
 from allred.settings import MethodName
 from allred.tables.labels import UNKNOWN
 from allred.tables.points import Points
+
+_NO_TUMOR = -2
 
 
 class Edits:
@@ -51,8 +55,8 @@ class Edits:
         self.result = self._corrected()
 
     def _corrected(self) -> Result:
-        rejects_the_rest = self._review_is_complete()
-        present = {} if rejects_the_rest else self._board.present
+        rejected = self._rejected()
+        present = {key: each for key, each in self._board.present.items() if key not in rejected}
         dots = [(mark, self._accepted.get(mark.id or 0) or present.get(mark.id or 0)) for mark in self._marks]
         if dots and not any(dot for _, dot in dots):
             raise AllredError("All of its dots have been deleted. Score it again.")
@@ -71,7 +75,34 @@ class Edits:
         self.places += drawn.xy_px.tolist()
         over = self._latest(Points.concatenate(standing[~is_in_place], drawn))
         self.notes += self._unhonoured(touched)
-        return correct(self.automatic, edited, shown, over)
+        singles = all_places([mark for mark, _ in touched if mark.is_point])
+        self.notes += self._drawn_over_edits(cells[is_touched & np.isin(nuclei, singles)], edited, drawn)
+        result = correct(self.automatic, edited, shown, over)
+
+        whole = [m for m, dot in touched if m.grouped_xy and (dot is None or dot.terms != {m.term})]
+        self.changed_groups = self._inside_only(all_places(whole))
+        if not len(self.changed_groups):
+            return result
+        message = (
+            f"{len(self.changed_groups)} grouped dots were relabelled or deleted together, and count so. "
+            "If one dot was meant, give the group its term back, or restore a deleted one with Edit dots."
+        )
+        return replace(result, flags=(Flag("group_changed", message), *result.flags))
+
+    def _drawn_over_edits(self, touched: Cells, edited: Points, drawn: Points) -> Iterator[str]:
+        """Cytomine does not say when a dot was edited, so the point drawn on it always wins."""
+        now = dict(zip(places_at(edited.x_px, edited.y_px).tolist(), _meanings(edited), strict=True))
+        places = places_at(touched.x_px, touched.y_px)
+        _, nearest = KDTree(drawn.xy_px).query(xy_of(places), distance_upper_bound=self._nucleus_px)
+        over = _meanings(drawn)
+        if count := sum(
+            row < len(over) and now.get(place, _NO_TUMOR) not in (grade, over[row])
+            for place, grade, row in zip(places.tolist(), touched.grade, nearest, strict=True)
+        ):
+            yield (
+                f"{count} edited or deleted dots have a point drawn on them, which was counted instead. "
+                "Delete that point to count the edit."
+            )
 
     def _standing(self, touched: Sequence[tuple[Mark, Annotation | None]]) -> Iterator[Points]:
         for mark, dot in touched:
@@ -88,24 +119,30 @@ class Edits:
         members = Membership(self._outlines, places.real, places.imag)
         return members.scored | members.in_control
 
+    def _inside_only(self, places: Places) -> Places:
+        return places[self._is_inside(places)]
+
     def _inside(self, places: Places) -> Places:
         is_inside = self._is_inside(places)
         self._outside += int((~is_inside).sum())
         return places[is_inside]
 
-    def _review_is_complete(self) -> bool:
-        """Cytomine does not record a rejection, so only a finished review of most dots implies any."""
-        accepted = len(all_places([mark for mark in self._marks if mark.id in self._accepted]))
+    def _rejected(self) -> set[int | None]:
+        """Cytomine does not record a rejection, so only a finished review of most single points implies any.
+
+        A group holds too many dots to be taken for rejected.
+        """
         waiting = [m for m in self._marks if m.id not in self._accepted and m.id in self._board.present]
-        rest = len(all_places(waiting))
-        if accepted > rest and self._board.image.review_is_validated:
-            return True
-        if accepted and rest:
+        singles = {mark.id for mark in waiting if mark.is_point}
+        accepted = [mark for mark in self._marks if mark.id in self._accepted]
+        if sum(mark.is_point for mark in accepted) > len(singles) and self._board.image.review_is_validated:
+            return singles
+        if accepted and waiting:
             self.notes.append(
-                f"{rest} dots are not accepted in the review and still count. They count as deleted once "
-                "most dots are accepted and the review is validated."
+                f"{len(all_places(waiting))} dots are not accepted in the review and still count. Single "
+                "points count as deleted once most of them are accepted and the review is validated."
             )
-        return False
+        return set()
 
     def _drawn(self) -> Points:
         """People's own points since the first run, oldest first."""
@@ -143,9 +180,7 @@ class Edits:
     def _latest(self, points: Points) -> Points:
         """Two points on one nucleus must not make two nuclei."""
         earlier, later = KDTree(points.xy_px).query_pairs(self._nucleus_px, output_type="ndarray").T
-        differ = (points.grade[earlier] != points.grade[later]) | (
-            (points.tumor[earlier] == 0) != (points.tumor[later] == 0)
-        )
+        differ = _meanings(points)[earlier] != _meanings(points)[later]
         if differ.any():
             self.notes.append(
                 f"{len(set(earlier[differ]))} points have a newer one with another label on the same "
@@ -154,13 +189,6 @@ class Edits:
         return points[np.setdiff1d(np.arange(len(points)), earlier)]
 
     def _unhonoured(self, touched: Sequence[tuple[Mark, Annotation | None]]) -> Iterator[str]:
-        """And what was honoured, but may not have been meant."""
-        whole = [m for m, dot in touched if m.grouped_xy and (dot is None or dot.terms != {m.term})]
-        if whole:
-            yield (
-                f"{len(all_places(whole))} grouped dots were relabelled or deleted together, and count so. "
-                "If one dot was meant, undo that, and draw a graded point on the dot."
-            )
         if self._outside:
             yield f"{self._outside} edited or new dots lie outside the scored outlines, and were not used."
         sent = {mark.id: mark for mark in self._marks}
@@ -181,3 +209,7 @@ class Edits:
                 f"The terms {names_text(unknown)} give no grade or cell type, so their dots keep their "
                 "grade. Remove the grade to leave such a dot out."
             )
+
+
+def _meanings(points: Points) -> NDArray[np.int8]:
+    return np.where(points.tumor == 0, _NO_TUMOR, points.grade).astype(np.int8)

@@ -1,6 +1,6 @@
 """People's outlines as regions."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,7 +15,8 @@ from allred.errors import AllredError
 from allred.region_files.roles import role_named
 from allred.regions import Region, Role
 
-_ENCLOSED_SHARE = 0.9
+# Short of all, for a hand that slips over the edge.
+_ISLAND_SHARE = 0.99
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,14 @@ class RegionTerms:
         tumors = [region.geometry for region in found.values() if region.role is Role.INCLUDE]
         return {key: rest for key, region in found.items() if (rest := _around(tumors, region))}
 
+    def contradictions(self, drawn: Iterable[Annotation]) -> Iterator[str]:
+        for outline in drawn:
+            if outline.id in self.asked and (terms := outline.terms & self.roles.keys()):
+                yield (
+                    f"Region {outline.id} has the term {self.names[min(terms)]}, but is scored as tumour. "
+                    "To leave it out, remove any term Scored from it, and score another outline again."
+                )
+
     def wanted(self) -> str:
         """What an image without regions lacks, to finish a sentence."""
         for term, role in self.roles.items():
@@ -83,7 +92,7 @@ def _around(tumors: Iterable[shapely.Geometry], region: Region) -> Region | None
     """A tumour outline inside an outline of stroma is an island in it, not a part of it."""
     if region.role is not Role.EXCLUDE:
         return region
-    islands = [tumor for tumor in tumors if (tumor & region.geometry).area >= _ENCLOSED_SHARE * tumor.area]
+    islands = [tumor for tumor in tumors if (tumor & region.geometry).area >= _ISLAND_SHARE * tumor.area]
     islands = [tumor for tumor in islands if tumor.area < region.geometry.area]
     rest = region.geometry - shapely.union_all(islands) if islands else region.geometry
     return Region(rest, region.name, region.role) if rest.area else None

@@ -50,7 +50,7 @@ def _rescore(batch: Batch, image: Image, ontology: Ontology) -> None:
         posting.notes.insert(
             0,
             f"Corrections: {changes.relabelled} relabelled, {changes.added} added, "
-            f"{changes.deleted} deleted; {percent_text(changes.shown_percent)}% of the tumour nuclei had dots.",
+            f"{changes.deleted} deleted; {percent_text(changes.shown_percent)}% of the nuclei had dots.",
         )
         score = f"{score} {posting.notes[0]}"
     posting.notes += [*edits.notes, *_unused_outlines(board, ontology, edits)]
@@ -74,13 +74,17 @@ def _rescore(batch: Batch, image: Image, ontology: Ontology) -> None:
 
 
 def _unused_outlines(board: Board, ontology: Ontology, edits: Edits) -> Iterator[str]:
-    used = edits.published.region_annotations.values()
+    used = edits.published.region_annotations
     cells = edits.automatic.cells
-    meant = RegionTerms.by_name(ontology, frozenset(used)).regions(board.drawn, board.reviewed)
+    tumors = [region.name for region in edits.automatic.regions if region.role is Role.INCLUDE]
+    terms = RegionTerms.by_name(ontology, frozenset(used[name] for name in tumors if name in used))
+    if board.workspace.request.reads_all_layers:
+        yield from terms.contradictions(board.drawn)
+    meant = terms.regions(board.drawn, board.reviewed)
     unused = [
         region.name
         for annotation, region in meant.items()
-        if annotation not in used and region.role is not Role.INCLUDE
+        if annotation not in used.values() and region.role is not Role.INCLUDE
         if region.role is Role.CONTROL or within([region.geometry], cells[cells.tumor]).any()
     ]
     if unused:

@@ -45,7 +45,7 @@ def score(batch: Batch) -> None:
             tasks.append(_checked_task(batch, image, region_terms, model))
     if not tasks:
         return
-    scoring = _Scoring(batch, ontology, len(tasks))
+    scoring = _Scoring(batch, ontology, region_terms, len(tasks))
     with ThreadPoolExecutor(1) as background:
         here = ((task, partial(scoring.analyze, task, background)) for task in tasks)
         for task, analysed in _on_cluster(tasks, request.scheduler) if request.scheduler else here:
@@ -88,9 +88,9 @@ def _on_cluster(tasks: Sequence[Task], scheduler: str) -> Iterator[tuple[Task, C
 
 
 class _Scoring:
-    def __init__(self, batch: Batch, ontology: Ontology, image_count: int) -> None:
+    def __init__(self, batch: Batch, ontology: Ontology, region_terms: RegionTerms, image_count: int) -> None:
         self._batch, self._ontology, self._image_count = batch, ontology, image_count
-        self._grade_terms = ontology.grade_terms()
+        self._grade_terms, self._region_terms = ontology.grade_terms(), region_terms
         self.images_done = 0
 
     def analyze(self, task: Task, background: Executor) -> Analysed:
@@ -117,6 +117,7 @@ class _Scoring:
         def published() -> Publication:
             board = Board(batch.workspace, task.image, may_lack_ledger=True)
             publication = Publication(board, result, label, self._grade_terms, annotations)
+            publication.notes += self._region_terms.contradictions(board.drawn)
             if not request.dry_run:
                 publication.store(files, uploaded)
             return publication
@@ -131,7 +132,7 @@ class _Scoring:
         except BaseException:  # a signal, too, must not lose the result
             batch.shell.rescue(task.image, files())
             raise
-        details = [flag.message for flag in result.flags if not flag.declines]
+        details = [*(flag.message for flag in result.flags if not flag.declines), *publication.asides]
         if request.dry_run:
             terms = [f"Would create the term {name}." for name in self._ontology.planned]
             details = [*terms, *publication.preview()]

@@ -95,6 +95,11 @@ def _labelled(
 
     by_hand, reviewed = regions, list[Region]()
     points = manual
+    if edits and len(edits.changed_groups):
+        raise AllredError(
+            f"{len(edits.changed_groups)} of its dots were relabelled or deleted as whole groups, which "
+            "would teach the wrong thing. Give each group its term back, or restore it with Edit dots."
+        )
     if edits:
         corrected = Points.from_cells(edits.result.cells[edits.result.cells.tumor])
         # A few points among our dots are corrections; as many as ours are a layer of their own.
@@ -110,6 +115,6 @@ def _labelled(
     if not len(points):
         raise AllredError("Its outlines hold far fewer points than nuclei. Outline only fully marked fields.")
     sources = f"{len(by_hand)} outlines of manual points and {len(reviewed)} of corrected dots"
-    batch.add(Outcome(slide.name, f"{len(points)} dots, in {sources}."))
+    batch.add(Outcome(slide.name, f"{len(points)} dots, in {sources}.", notes=edits.notes if edits else ()))
     left_out = [region for region in drawn if region.role is not Role.INCLUDE]
     return LabelledSlide(slide.name, slide, points, [*by_hand, *reviewed, *left_out], settings.pixel_size_um)

@@ -11,15 +11,13 @@ import shapely
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from allred.cells import Cells
+from allred.cells import SAME_NUCLEUS_UM, Cells
 from allred.cytomine.publish.marks import Mark, WithRemarks, all_places, reconciled
 from allred.cytomine.server.annotations import Annotation, Bounds, Places, places_at, xy_of
 from allred.report.sample_fields import choose_shown
 from allred.result import Run
 
 SINGLE_POINTS = 1000
-# Two centres this close are one nucleus.
-SAME_NUCLEUS_UM = 3.0
 _DOTS_IN_A_GROUP = 1000
 # Groups are about two thirds full, and the viewer drops the colours of a layer of 2,000 annotations.
 _MOST_FULL_GROUPS = 400

@@ -14,6 +14,7 @@ from allred.cytomine.publish.properties import RUN, Edition
 from allred.cytomine.server.annotations import Annotation, Bounds
 from allred.cytomine.server.faults import Refused
 from allred.cytomine.server.records import Domain
+from allred.display import names_text
 from allred.errors import AllredError
 from allred.regions import Role, polygons_of
 from allred.result import Flag, RegionReading, Summary
@@ -42,10 +43,13 @@ class Posting:
         self.kind = edition.kind("holders")
         self.extras: dict[str, str] = {}
         """Further properties of the image."""
+        self.is_below = False
+        """A corrected score stands, and stays above this one."""
         self._outlines = {a.id: a for a in (*board.drawn, *board.reviewed) if a.dimensions == 2}
         self._direct: list[tuple[Annotation, RegionReading]] = []
         self._held: dict[Bounds, RegionReading] = {}
-        changed = []
+        changed, left_out = [], []
+        tumor = shapely.union_all([r.geometry for r in summary.outlines() if r.role is Role.INCLUDE])
         for region in summary.regions:
             if region.name not in annotations:
                 continue
@@ -53,7 +57,7 @@ class Posting:
             if outline is None or _is_redrawn(outline, region, summary):
                 changed.append(region.name)
             elif region.role is Role.EXCLUDE:
-                continue
+                left_out += [region.name] * ((tumor & shapely.from_wkt(region.outline_wkt)).area > 1)
             elif board.workspace.may_write_on(outline.user):
                 self._direct.append((outline, region))
             else:
@@ -67,6 +71,8 @@ class Posting:
             self.notes.append(
                 "The score on the image itself is an earlier one. Only a manager can replace it."
             )
+        if left_out:
+            self.notes.append(f"Left out: {names_text(left_out)}.")
         if changed:
             message = (
                 f"Redrawn or deleted since the analysis: {', '.join(changed)}. "
@@ -133,7 +139,7 @@ class Posting:
     def describe(self, warning: str = "") -> None:
         with self._board.doing_without(DESCRIPTION):
             for host, text in self._paragraphs(warning):
-                self._board.metadata(host).describe(self._edition.title, text)
+                self._board.metadata(host).describe(self._edition.title, text, goes_first=not self.is_below)
 
     @contextmanager
     def explaining_failure(self) -> Iterator[None]:
@@ -148,6 +154,10 @@ class Posting:
     def _write(self, host: Domain, values: Mapping[str, str], may_add: bool) -> None:
         metadata, keys = self._board.metadata(host), self._edition.keys
         ours = {*self._board.ledger.values.get(host.id, ()), *values.items()}
+        if self.is_below:
+            present = {each.key: each.value or "" for each in metadata.properties()}
+            corrected = Edition(self._edition.method, is_corrected=True).keys
+            values = {key: present[key] for key in corrected if (key, present.get(key)) in ours} | {**values}
         metadata.set_properties(keys, values, ours, may_add=may_add)
         # They can straddle two of the database's pages, the later part on the earlier page.
         if may_add and not metadata.is_listed_first(next(iter(values)), values):

@@ -28,8 +28,8 @@ class Edition:
     is_corrected: bool = False
 
     @property
-    def keys(self) -> set[str]:
-        return set(map(self.key, _IN_ORDER))
+    def keys(self) -> list[str]:
+        return list(map(self.key, _IN_ORDER))
 
     @property
     def title(self) -> str:

@@ -43,6 +43,8 @@ class Publication:
         self._edition = Edition(result.run.method)
         self.posting = Posting(board, self._edition, result, self.label, self.region_annotations)
         self.notes = self.posting.notes
+        self.asides: list[str] = []
+        """For whoever ran this. Unlike the notes, they would not stay true in a description."""
         self.has_files = False
         if not board.ledger.revision:
             self._recover_dots()
@@ -79,16 +81,18 @@ class Publication:
         board, posting = self.board, self.posting
         corrected = Edition(self._edition.method, is_corrected=True)
         has_correction = bool(posting.hosts_of(corrected))
-        keeps_correction = has_correction and self._is_as_before()
+        posting.is_below = has_correction and self._is_as_before()
         board.set_run(self._edition.method, None)
         posting.prepare()
-        if has_correction and not keeps_correction:
+        if has_correction and not posting.is_below:
             posting.withdraw(corrected, _OUTDATED)
-            self.notes.append("The corrected score belongs to an earlier run, and was withdrawn.")
+            with board.doing_without("The files"):
+                board.detach([corrected.file(name) for name in FILE_NAMES])
+            self.asides.append("The corrected score belongs to an earlier run, and was withdrawn.")
         with posting.explaining_failure():
             posting.post(_UNFINISHED)
             if board.has_ledger:
-                self._store_the_rest(files, progress, keeps_report=keeps_correction)
+                self._store_the_rest(files, progress, keeps_report=posting.is_below)
         posting.describe()
 
     def _store_the_rest(

@@ -89,9 +89,7 @@ class Upload:
         def attempt() -> None:
             nonlocal is_in_doubt
             if is_in_doubt:
-                corners = np.array([mark.bounds for mark in batch])
-                within = (*corners[:, :2].min(axis=0), *corners[:, 2:].max(axis=0))
-                self._ledger.claim(self._annotations.of_user(self._user, within), batch)
+                self._claim(batch)
             try:
                 if missing := [mark for mark in batch if mark.id is None]:
                     self._annotations.add(
@@ -102,3 +100,10 @@ class Upload:
                 raise
 
         self._gateway.retried(attempt, lambda: sum(mark.id is None for mark in batch))
+        # At once, or a dot that someone edits during the upload would be taken for one that is missing.
+        self._claim(batch)
+
+    def _claim(self, batch: Sequence[Mark]) -> None:
+        corners = np.array([mark.bounds for mark in batch])
+        within = (*corners[:, :2].min(axis=0), *corners[:, 2:].max(axis=0))
+        self._ledger.claim(self._annotations.of_user(self._user, within), batch)

@@ -26,7 +26,7 @@ Places = NDArray[np.complex128]
 """Positions as x + yj, to a hundredth of a pixel, so that they can be sorted and looked up."""
 
 _PAGE = 60_000
-COLUMNS = dict.fromkeys(("showBasic", "showMeta", "showWKT", "showTerm"), "true")
+_COLUMNS = dict.fromkeys(("showBasic", "showMeta", "showWKT", "showTerm"), "true")
 
 
 class _Listed(Domain, frozen=True, kw_only=True, gc=False):
@@ -188,7 +188,7 @@ class Annotations:
         """The server runs the whole query for every page, so a large layer is read in strips instead."""
         width_px, height_px = self.image.size_px
         left, top, right, bottom = within or (0, 0, width_px, height_px)
-        query = {"image": self.image.id, **COLUMNS, **filters, "max": _PAGE if bottom - top > 2 else 0}
+        query = {"image": self.image.id, **_COLUMNS, **filters, "max": _PAGE if bottom - top > 2 else 0}
         if within:
             box = self._flipped(shapely.box(left - 1, top - 0.1, right + 1, bottom + 0.1))
             query["bbox"] = ",".join(f"{side:.2f}" for side in box.bounds)

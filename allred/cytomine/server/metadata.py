@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 # A description is replaced whole, so two threads must not change the same one at once.
 _DESCRIBING = [threading.Lock() for _ in range(61)]
+# No database stores this character, so it can hold a paragraph's place.
+_PLACE = "\0"
 # The checksum tells our paragraph from one that a person has since edited.
 _PARAGRAPH = re.compile(r"<p><strong>([^<]*)</strong> ([^<]*) \[([0-9a-f]{8})\]</p>")
 
@@ -160,25 +162,30 @@ class Metadata:
         with suppress(Refused, Broken):  # the oldest servers cannot remove a file
             self.gateway.delete(f"attachedfile/{file.id}.json")
 
-    def describe(self, title: str, text: str | None, *, may_add: bool = True) -> None:
+    def describe(
+        self, title: str, text: str | None, *, may_add: bool = True, goes_first: bool = False
+    ) -> None:
         """Replace our untouched paragraph of this title in the description or, given None, remove it.
 
-        A new one goes above our others, since an outline's panel shows only the start, or else at the end.
+        A new one, or one that `goes_first`, goes above our others: an outline's panel shows only the start.
         """
         title, text = escape(title, quote=False), text and escape(text, quote=False)
         paragraph = f"<p><strong>{title}</strong> {text} [{_checksum(title, text)}]</p>" if text else ""
         path = f"{self.of.path}/description.json"
 
         def replaced(found: re.Match[str]) -> str:
-            return paragraph if found[1] == title and _is_ours(found) else found[0]
+            if found[1] != title or not _is_ours(found):
+                return found[0]
+            return _PLACE if goes_first else paragraph
 
         def attempt() -> None:
             old = self.gateway.get_if_there(path, Description)
             before = (old and old.data) or ""
             after = _PARAGRAPH.sub(replaced, before)
             if may_add and paragraph not in after:
-                start = next((own.start() for own in _PARAGRAPH.finditer(after) if _is_ours(own)), len(after))
-                after = after[:start] + paragraph + after[start:]
+                starts = [own.start() for own in _PARAGRAPH.finditer(after) if _is_ours(own)]
+                start = min([*starts, (after + _PLACE).index(_PLACE)])
+                after = after[:start] + paragraph + after[start:].replace(_PLACE, "")
             body = {**self.of.reference, "data": after}
             if after == before:
                 return

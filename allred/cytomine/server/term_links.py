@@ -68,3 +68,5 @@ def add_link(gateway: Gateway, annotation: int, term: int) -> None:
 def remove_link(gateway: Gateway, link: Link) -> None:
     for user in link.users:
         gateway.delete(f"annotation/{link.annotation}/term/{link.term}/user/{user}.json")
+    if not link.id:  # such a server does not say who gave it either, and without a user it means us
+        gateway.delete(f"annotation/{link.annotation}/term/{link.term}.json")

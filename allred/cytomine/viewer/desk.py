@@ -116,13 +116,17 @@ class Desk:
             for link in on_the_outline(*(name for name in replaced if name != due)):
                 remove_link(gateway, link)
 
+        def is_open() -> bool:
+            """The term may have been taken back. Given again, or by someone else too, it asks anew."""
+            return any(link.identity == request.identity for link in on_the_outline(ask))
+
         try:
-            with _if_possible():
-                gateway.retried(answer)
-            # The same term, removed and given again meanwhile, is a new request.
-            for link in on_the_outline(ask):
-                if link.identity == request.identity:
-                    remove_link(gateway, link)
+            if is_open():
+                with _if_possible():
+                    gateway.retried(answer)
+                remove_link(gateway, request)
+            if is_open():
+                raise AllredError("Cytomine keeps it.")
         except Refused as refusal:
             if not refusal.is_absence:  # the outline was deleted
                 raise
