@@ -103,10 +103,12 @@ def test_a_rescore_counts_every_members_points_and_may_be_asked_for_on_a_dot(lab
     with served(lab):
         ask(lab, outline, "Score ER")
         *negative, asking = lab.dots_of_grade(image, "N")[:3]
-        for dot, name in zip(negative, ("one", "two"), strict=True):
-            lab.draw(image, dot.geometry, lab.grade_term("S"), user=lab.add_user(name))
+        for dot, name, term in zip(negative, ("one", "two"), ("S (strong)", "Exclude"), strict=True):
+            lab.draw(image, dot.geometry, lab.term(term), user=lab.add_user(name))
         said = ask(lab, asking, "Rescore")
     assert all(words in said for words in ("Rescore done", "2 relabelled", "drawn by one, two"))
+    counts = lab.result(image)["counts"]
+    assert lab.corrected_counts(image) == counts | {"N": counts["N"] - 2, "S": counts["S"] + 1}
     assert terms_of(lab, asking) == {"N (negative)"}
 
 

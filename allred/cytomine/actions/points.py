@@ -7,6 +7,8 @@ import shapely
 from allred.cytomine.request_terms import COLOURS
 from allred.cytomine.server.annotations import Annotation
 from allred.errors import AllredError
+from allred.region_files.roles import role_named
+from allred.regions import Role
 from allred.scoring import Grade
 from allred.tables.labels import UNKNOWN, Label, parse_label
 from allred.tables.point_set import Points
@@ -16,7 +18,7 @@ class Labeller:
     def __init__(self, names: Mapping[int, str], grade_terms: Sequence[int] | None) -> None:
         """A term's name gives its meaning, unless it is one of the four that were used for the grades."""
         self._names = names
-        self._labels = {term: parse_label(name) or Label() for term, name in names.items()}
+        self._labels = {term: _label_named(name) for term, name in names.items()}
         self._requests = {term for term, name in names.items() if name in COLOURS}
         for grade, term in zip(Grade, grade_terms or (), strict=False):
             self._labels[term] = Label(int(grade), int(grade is not Grade.N))
@@ -48,6 +50,11 @@ class Labeller:
         xy, owners = shapely.get_coordinates([each.geometry for each in annotations], return_index=True)
         labels = [self.label(annotation) for annotation in annotations]
         return Points.labelled(xy[:, 0], xy[:, 1], [labels[owner] for owner in owners])
+
+
+def _label_named(name: str) -> Label:
+    """A term that leaves an outline out leaves a nucleus out too."""
+    return parse_label(name) or (Label(tumor=0) if role_named(name) is Role.EXCLUDE else Label())
 
 
 def is_silent(label: Label) -> bool:

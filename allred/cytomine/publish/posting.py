@@ -182,12 +182,15 @@ class Posting:
         return [*self._direct, *holders, (board.home.of, None)]
 
     def _values(self, region: RegionReading | None) -> dict[str, str]:
-        values = self._edition.properties(region or self.summary, self._label, {} if region else self.extras)
-        if self._automatic:
-            summary, label, extras = self._automatic
-            reading = next((r for r in summary.regions if region and r.name == region.name), summary)
-            values |= Edition(self._edition.method).properties(reading, label, {} if region else extras)
-        return values
+        def of(edition: Edition, summary: Summary, label: str, extras: Mapping[str, str]) -> dict[str, str]:
+            if region is None:
+                return edition.properties(summary, label, extras)
+            [own] = [each for each in summary.regions if each.name == region.name]
+            # Its description gives the image's cautions too.
+            return edition.properties(replace(own, flags=own.flags + summary.flags), label, {})
+
+        values = of(self._edition, self.summary, self._label, self.extras)
+        return values | of(Edition(self._edition.method), *self._automatic) if self._automatic else values
 
     def _adopt_unrecorded(self) -> None:
         """Nobody types the record of a run, so one that the ledger lacks means that the ledger was lost."""

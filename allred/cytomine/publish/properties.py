@@ -71,7 +71,7 @@ def _of_reading(reading: Reading) -> dict[str, str]:
         if reading.role is Role.CONTROL:
             return values | {_CONTROL: reading.control.capitalize()}
     values[_STATUS] = status_text(reading.status)
-    values[_FLAGS] = f"{len(reading.flags)}: see the description" if reading.flags else "None"
+    values[_FLAGS] = "See the description" if reading.flags else "None"
     if (allred := reading.allred) is not None:
         values |= {
             SCORE: str(allred.total),
