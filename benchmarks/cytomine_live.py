@@ -30,6 +30,7 @@ def when(look) -> float:
 
 def single_points_a_second(project: Project) -> float:
     place = {"image": project.image, "project": project.id, "user": project.member.id}
+    place["term"] = [project.terms()["N (negative)"]]
     started = time.time()
     for row in range(4):
         points = [{"location": f"POINT ({5 + column} {5 + row})", **place} for column in range(50)]

@@ -82,7 +82,7 @@ def test_a_layer_stays_small_enough_to_keep_its_colours(count, monkeypatch):
     fields = layout.fill_review_fields([])
     marks = layout.marks([], {}, lambda annotations: ())
     assert len(all_places(marks)) == count
-    assert 800 < len(marks) + len(fields) < 2000
+    assert 600 < len(marks) + len(fields) < 2000
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,8 @@ from allred.report.sample_fields import choose_shown
 from allred.result import Run
 
 SINGLE_POINTS = 1000
+# Of those, for review fields: a minute of a busy server, which also has the groups to store.
+_REVIEW_SHARE = 0.75
 _DOTS_IN_A_GROUP = 1000
 # Groups are about two thirds full, and the viewer drops the colours of a layer of 2,000 annotations.
 _MOST_FULL_GROUPS = 400
@@ -81,8 +83,8 @@ class Dots:
         shown = self.nuclei[self.is_shown]
         fields = [field for field in earlier if within(boxes([field]), shown).any()]
         self.is_single |= within(boxes(fields), self.nuclei) & self.is_shown
-        room = SINGLE_POINTS - int(self.is_single.sum())
-        if 2 * room > SINGLE_POINTS:
+        most = round(_REVIEW_SHARE * SINGLE_POINTS)
+        if 2 * (room := most - int(self.is_single.sum())) > most:
             size_px = self.run.width_px or 0, self.run.height_px or 0
             grouped = self.nuclei[self.is_shown & ~self.is_single]
             fields += choose_shown(grouped, room, self.run.pixel_size_um or 1, size_px).fields
