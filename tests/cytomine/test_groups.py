@@ -301,5 +301,5 @@ def test_dots_edited_during_the_upload_stay_edited(lab):
         return serve()
 
     lab.intercept = edit_between_batches
-    lab.score(image).succeeded()
+    lab.score(image, "--single-points").succeeded()
     assert "1 relabelled, 0 added, 1 deleted" in rescored(lab, image)[1]
