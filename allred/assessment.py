@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from numpy.typing import NDArray
 
 from allred import quality, scoring
-from allred.cells import NO_REGION, Cells, count_grades
+from allred.cells import Cells, count_grades
 from allred.display import names_text
 from allred.regions import Membership, Region, Role, has_role
 from allred.result import Flag, Reading, RegionReading, Result, Run
@@ -30,10 +30,7 @@ def assess(
 ) -> Result:
     """Score each region alone and all of them pooled. Nuclei outside the regions leave the table."""
     members = Membership(regions, cells.x_px, cells.y_px)
-    first_region = np.full(len(cells), NO_REGION, np.int32)
-    for index in reversed(range(len(regions))):
-        first_region[members.rows[index]] = index
-    cells = replace(cells, tumor=cells.tumor & members.scored, region=first_region)
+    cells = replace(cells, tumor=cells.tumor & members.scored, region=members.first)
 
     controls = {
         index: scoring.control_status(count_grades(cells.grade[rows]))

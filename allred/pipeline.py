@@ -70,7 +70,7 @@ def analyze(
         survey = Survey.of(view, pixel_size, pool.map)
         blocks, skipped = _blocks_to_read(view, survey.tissue, regions)
         is_whole = not has_role(regions, Role.INCLUDE)
-        scored = survey.samples if is_whole else sample(view, blocks, survey.colour.white_rgb, pool.map)
+        scored = survey.samples if is_whole else sample(view, blocks, pool.map)
         focus = focus_flags(scored, method.pixel_size_um)
         tiles = list(blocks.tiles(settings.tile_px, method.margin_px))
         find = _tile_finder(view, blocks, method, survey, Semaphore(workers))
@@ -181,7 +181,7 @@ def _merged(by_tile: Sequence[Columns], regions: Sequence[Region]) -> Columns:
     """The rows inside the regions, in reading order whatever the tiles were."""
     found = {name: np.concatenate([tile[name] for tile in by_tile]) for name in by_tile[0]}
     members = Membership(regions, found["x_px"], found["y_px"])
-    found["is_scored"] = members.scored
+    found["region"] = members.first
     order = np.lexsort((found["x_px"], found["y_px"]))
     rows = order[(members.scored | members.in_control)[order]]
     return {name: column[rows] for name, column in found.items()}

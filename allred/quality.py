@@ -1,7 +1,6 @@
 """Flags that follow from the counts, and the reasons for declining to score."""
 
 from collections.abc import Iterator, Sequence
-from enum import StrEnum
 
 import numpy as np
 
@@ -16,20 +15,29 @@ _REVIEW_BANDS_PERCENT = {1: (0.5, 1.5), 10: (8.0, 12.0)}
 # The second finds a low-expressing control; the first, a strong one beside a low-positive specimen.
 _CLEARLY_POSITIVE_PERCENT = (10, 5)
 
-
-class Doubt(StrEnum):
-    """Codes of the flags about nuclei that were left out or misread, which corrected dots can settle."""
-
-    DILUTION = "may_be_diluted"
-    FAINT_STAIN = "faint_stain"
-    NONSPECIFIC_STAIN = "nonspecific_stain"
-    BROWN_PATCHES = "brown_patches"
-    ODD_COLOUR = "odd_colour"
-    BLURRED_PATCHES = "blurred_patches"
+DOUBT = "uncertain_nuclei"
+"""The code of the flag about nuclei that may be left out or misread, which corrected dots can settle."""
+_DOUBTS_OF_RELEASE_0_2 = (
+    "may_be_diluted",
+    "faint_stain",
+    "nonspecific_stain",
+    "brown_patches",
+    "odd_colour",
+    "blurred_patches",
+)
 
 
 def is_doubt(flag: Flag) -> bool:
-    return flag.code in list(Doubt)
+    return flag.code in (DOUBT, *_DOUBTS_OF_RELEASE_0_2)
+
+
+def is_clearly_another_status(other: Counts, counted: Counts, marker: Marker) -> bool:
+    """A count that only just crosses a cut-off shows a borderline case, not an unknown one."""
+    crossed = {
+        1: other.is_under_1_percent != counted.is_under_1_percent,
+        10: other.is_over_10_percent != counted.is_over_10_percent and marker is Marker.ER,
+    }
+    return any(is_crossed and not _is_near(other, cut_off) for cut_off, is_crossed in crossed.items())
 
 
 def refusals(counts: Counts, control: Control) -> Iterator[Flag]:
@@ -71,7 +79,9 @@ def cautions(counts: Counts, all_nuclei: Counts, control: Control, run: Run) -> 
             f"Allred {total} meets the treatment rule of 3 or more, but under 1% is negative by ASCO/CAP.",
         )
     yield from _near_cut_offs(counts, run.marker)
-    if (unfiltered := scoring.status(all_nuclei, run.marker)) is not status:
+    # Stroma lowers the percentage over all nuclei on any slide. Only stain that was left out is news.
+    unfiltered = scoring.status(all_nuclei, run.marker)
+    if unfiltered is not status and all_nuclei.percent_positive > counts.percent_positive:
         yield Flag(
             "tumor_filter_decides",
             f"Over all nuclei the result would be {percent_text(all_nuclei.percent_positive)}%, "
@@ -118,12 +128,18 @@ def _is_surely_over(percent: float, piece: RegionReading) -> bool:
     )
 
 
+def _is_near(counts: Counts, cut_off: int) -> bool:
+    low, high = scoring.percent_interval(counts)
+    band_low, band_high = _REVIEW_BANDS_PERCENT[cut_off]
+    return low <= cut_off <= high or band_low <= counts.percent_positive <= band_high
+
+
 def _near_cut_offs(counts: Counts, marker: Marker) -> Iterator[Flag]:
     low, high = scoring.percent_interval(counts)
-    for cut_off, (band_low, band_high) in _REVIEW_BANDS_PERCENT.items():
+    for cut_off in _REVIEW_BANDS_PERCENT:
         if marker is Marker.PR and cut_off == 10:
             continue
-        if low <= cut_off <= high or band_low <= counts.percent_positive <= band_high:
+        if _is_near(counts, cut_off):
             yield Flag(
                 f"near_{cut_off}_percent",
                 f"{percent_text(counts.percent_positive)}% is close to the {cut_off}% cut-off (95% interval "

@@ -10,6 +10,7 @@ import shapely
 from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
+from allred.cells import NO_REGION
 from allred.errors import AllredError
 
 
@@ -97,3 +98,7 @@ class Membership:
             for region, rows in zip(regions, enclosed, strict=True)
         ]
         """For each region, the nuclei that it is judged on."""
+        self.first = np.full(len(x_px), NO_REGION, np.int32)
+        """For each nucleus, the first region that is judged on it."""
+        for index in reversed(range(len(regions))):
+            self.first[self.rows[index]] = index

@@ -12,21 +12,35 @@ from tempfile import TemporaryDirectory
 import shapely
 
 import allred
-from benchmarks import restained, simulated
+from benchmarks import restained, robustness, simulated
 
-SETS = ("endonuke", "endonuke-40x", "two-readers", "bcdata", "cores")
+SETS = ("outlined", "shidc", "bcdata", "cores", "endonuke", "endonuke-40x", "two-readers")
+STAIN_CASES = (
+    "data/outlined/pr-strong.tif",
+    "data/outlined/camera-ki67.tif",
+    "cases/all-strong.tif",
+    "cases/all-strong-some-blue.tif",
+    "cases/scanner-a.tif",
+    "cases/scanner-b.tif",
+    "cases/plain.tif",
+    "cases/vivid.tif",
+    "cases/small-cells.tif",
+    "cases/carbon.tif",
+    "data/slides/pancreas-cytoplasm.tif",
+    "data/slides/stomach-bacteria.tif",
+)
 LYMPH_NODE_TEST_ROWS = allred.Region(shapely.box(0, 6000, 18743, 15077), "Rows from 6000 down")
 
 
-def referee(shared: Path, name: str, *options: str) -> dict[str, float]:
+def referee(shared: Path, name: str, *options: str, mpp: str | None = None) -> dict[str, float]:
     """Run `allred score` on a set's test images, and hand its tables to the referee."""
     folder = shared / "data" / name
     images = [row for row in _rows(folder / "images.csv") if row["split"] != "train"]
     with TemporaryDirectory() as scratch:
         out, pooled = Path(scratch), Path(scratch, "pooled.csv")
-        for mpp in {row["mpp"] for row in images}:
-            files = [folder / row["image"] for row in images if row["mpp"] == mpp]
-            _run("-m", "allred", "score", *files, "--mpp", mpp, "--out", out, *options)
+        for stated in {row["mpp"] for row in images}:
+            files = [folder / row["image"] for row in images if row["mpp"] == stated]
+            _run("-m", "allred", "score", *files, "--mpp", mpp or stated, "--out", out, *options)
         declined = 0
         with pooled.open("w", newline="") as file:
             writer = csv.DictWriter(file, ["image", "x", "y", "tumor", "grade"], extrasaction="ignore")
@@ -69,9 +83,10 @@ def two_scanners(data: Path, **settings) -> dict:
     }
 
 
-def print_series(name: str, cases: list[simulated.Case]) -> None:
+def print_series(cases: list[simulated.Case]) -> None:
+    ratios = sorted(case.result.counts.percent_positive / case.percent for case in cases if case.percent)
     print(
-        f"simulated {name}: {len(cases)} cases of {min(c.result.counts.total for c in cases)} nuclei or more"
+        f"simulated series: {len(cases)} cases; percent found over true {ratios[0]:.2f} to {ratios[-1]:.2f}"
     )
     statuses = Counter((str(case.true_status), str(case.result.status)) for case in cases)
     totals = Counter((case.true_allred, case.result.allred and case.result.allred.total) for case in cases)
@@ -109,15 +124,16 @@ def main() -> None:
     print("lymph node", lymph_node(data, method=method), flush=True)
     if method == "default":
         print("lymph node, all nuclei", lymph_node(data, all_nuclei=True))
-        for name in "bcdata", "two-readers", "endonuke":
-            print(f"tumour call changed in {name}", simulated.tumor_call_changes(data / name), flush=True)
+        print("shidc at 0.16 um", referee(arguments.shared, "shidc", mpp="0.16"))
+        for path in STAIN_CASES:
+            result = allred.analyze(arguments.shared / path)
+            print(path, result.status, result.counts, result.allred, *(flag.code for flag in result.flags))
+        print("changed scans", robustness.moves(data), flush=True)
         for source in restained.breast, restained.prostate:
             for name, result in simulated.under_artefacts(source(data)).items():
                 percent, total = result.counts.percent_positive, result.allred and result.allred.total
                 print(f"unstained {source.__name__}, {name}: {result.status}, {percent:.2f}%, Allred {total}")
-        print_series("breast", simulated.graded_series(restained.breast(data)))
-        print_series("prostate", simulated.graded_series(restained.prostate(data)))
-        print_series("breast, tumour only", simulated.graded_series(restained.breast(data), tumor_only=True))
+        print_series(simulated.graded_series(restained.breast(data)))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from allred.slides.tissue import white_point
+from allred.slides.colour import white_point
 from allred.stains import DAB, HAEMATOXYLIN, SlideColour
 from allred.training.default.open_sets import point_set
 from allred.training.default.outlines import fit_outlines
@@ -53,27 +53,8 @@ def read_field(path: Path, pixel_size_um: float) -> np.ndarray:
 
 def without_dab(rgb: np.ndarray) -> np.ndarray:
     """The amount of haematoxylin, with brown nuclei turned into blue ones of an ordinary strength."""
-    red = SlideColour(white_point(rgb)).optical_density(rgb)[..., 0].clip(0)
+    red = SlideColour(white_point([rgb])).optical_density(rgb)[..., 0].clip(0)
     return (0.3 * np.tanh(red / 0.3) / HAEMATOXYLIN[0]).astype(np.float32)
-
-
-def brown_turned_blue(rgb: np.ndarray) -> np.ndarray:
-    """Only the brown pixels change: they take the colour and strength of the field's darker blue ones."""
-    colour = SlideColour(white_point(rgb))
-    density = colour.optical_density(rgb)
-    dab = colour.unmix(density)[1]
-    red = density[..., 0]
-    blue = density[(red > 1.2 * density[..., 2]) & (red > 0.04) & (red < 0.6)]
-    if len(blue) < 100:
-        blue = 0.4 * np.array([HAEMATOXYLIN])
-    typical = np.median(blue[blue[:, 0] >= np.percentile(blue[:, 0], 80)], axis=0)
-    # Relative to the darkest spot nearby, so that a brown nucleus keeps its outline and its texture.
-    darkness = density.mean(axis=2).clip(0)
-    darkest = cv2.blur(cv2.dilate(darkness, np.ones((15, 15), np.uint8)), (7, 7))
-    replaced = (darkness / np.maximum(darkest, typical.mean())).clip(0, 1)[..., None] * typical
-    brownness = np.clip((np.maximum(dab, darkness - 0.5)[..., None] - 0.05) / 0.1, 0, 1)
-    density = density + (replaced - density) * brownness
-    return (np.array(colour.white_rgb) * 10**-density).round().clip(0, 255).astype(np.uint8)
 
 
 def breast(data: Path) -> Tissue:

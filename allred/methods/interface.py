@@ -44,7 +44,7 @@ class Method(Protocol):
     def conclude(self, found: Columns, pixel_size: PixelSize, settings: Settings) -> Conclusion:
         """Turn the rows of all tiles, now in full-resolution pixels, into cells, keeping their order.
 
-        The rows have gained the column `is_scored`, which is false in a control region.
+        The rows have gained the column `region`, as in `Cells`.
         """
         ...
 

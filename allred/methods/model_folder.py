@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -29,6 +29,8 @@ class Manifest(msgspec.Struct, frozen=True):
 class ModelFolder:
     path: Path
     manifest: Manifest
+    elsewhere: Mapping[str, Path] = field(default_factory=dict)
+    """The folder of each file that is borrowed from another model."""
 
     @classmethod
     def open(cls, path: Path, method: MethodName | None = None) -> Self:
@@ -65,7 +67,7 @@ class ModelFolder:
             raise AllredError(f"{self.path / MANIFEST} is not valid: {error}. Correct that value.") from error
 
     def read(self, name: str) -> bytes:
-        file = self.path / Path(name).name
+        file = self.elsewhere.get(name, self.path) / Path(name).name
         content = file.read_bytes() if file.is_file() else b""
         if hashlib.sha256(content).hexdigest() != self.manifest.sha256.get(name):
             raise AllredError(f"{file} is missing or damaged. Copy the whole model folder again.")

@@ -10,7 +10,16 @@ from allred.slides.slide import UNSCANNED, Rgb
 from allred.stains import SlideColour, off_plane_share
 
 _MIN_STAINED_PIXELS = 200
-_LEAST_BLUE_OVER_RED = 0.85
+# Of the white point. A cream lamp gives 0.85, and 0.78 in a vivid scan.
+_LEAST_BLUE_OVER_RED = 0.75
+_LEAST_LAMP_BALANCE = 0.6
+# Green density above the other two, between the nuclei. Immunostains give 0.003 or less.
+_LEAST_EOSIN_OD = 0.006
+_BROWN_SHARE = 0.02
+# Blue density over red, in the bluest hundredth of the stain. Wholly positive fields give 1.3 or less.
+_MOST_BLUE_OVER_RED = 1.5
+# Sky-blue haematoxylin in a vivid scan gives -0.3.
+_GREENEST_OFF_PLANE_SHARE = -0.45
 # Fields in focus measure 0.27 or more. A Gaussian blur of 1 um gives about 0.18, and of 1.5 um 0.13.
 _SOFT_SHARPNESS = 0.2
 _UNREADABLE_SHARPNESS = 0.15
@@ -33,8 +42,14 @@ def stain_flags(overview: Rgb, samples: Sequence[Rgb], colour: SlideColour) -> l
         return []
     if np.percentile(np.ptp(stained, axis=1) / stained.max(axis=1), 90) < 0.1:
         return [_refusal("no_colour", "The image has no colour, so brown cannot be told from blue.")]
-    if _has_eosin(stained):
+    if _has_eosin(stained, samples, colour):
         return [_refusal("wrong_stain", "The tissue is pink or purple, as in H&E: this is the wrong stain.")]
+    if cause := _impossible_colour(stained, colour.white_rgb):
+        message = (
+            f"{cause}, so these are not the colours of haematoxylin and DAB. "
+            "Check the stain, and that the file's colour channels were written correctly."
+        )
+        return [Flag("impossible_colour", message, declines=True, from_image=True)]
     return _tint_flags(colour.white_rgb)
 
 
@@ -66,12 +81,34 @@ def _tint_flags(white_rgb: tuple[int, int, int]) -> list[Flag]:
     return [Flag("tinted_background", message, from_image=True)]
 
 
-def _has_eosin(stained: np.ndarray) -> bool:
-    """Eosin absorbs green most, and more of it than any mixture of haematoxylin and DAB can."""
+def _has_eosin(stained: np.ndarray, samples: Sequence[Rgb], colour: SlideColour) -> bool:
+    """Violet haematoxylin has eosin's hue too, but lies in the nuclei, while eosin fills the gaps."""
     red, green, blue = stained.T
-    green_excess = (green - np.maximum(red, blue)) / green.clip(0.01)
-    typical, high = np.percentile(off_plane_share(stained), [50, 90])
-    return bool(np.median(green_excess) > 0.1 and typical > 0.025 and high > 0.06)
+    is_purple = np.median(_green_excess(stained) / green.clip(0.01)) > 0.1
+    if not is_purple or np.median(off_plane_share(stained)) <= 0.025:
+        return False
+    if np.mean(blue > 1.15 * np.maximum(red, green)) >= _BROWN_SHARE:
+        return False
+    between = []
+    for rgb in samples:
+        density = colour.optical_density(cv2.blur(rgb, (3, 3))[::2, ::2])
+        between.append(cv2.erode(density, np.ones((5, 5)))[density.max(axis=2) > 0.08])
+    return bool(np.median(_green_excess(np.concatenate(between))) >= _LEAST_EOSIN_OD)
+
+
+def _green_excess(density: np.ndarray) -> np.ndarray:
+    red, green, blue = density.T
+    return green - np.maximum(red, blue)
+
+
+def _impossible_colour(stained: np.ndarray, white_rgb: tuple[int, int, int]) -> str | None:
+    if min(white_rgb) < _LEAST_LAMP_BALANCE * max(white_rgb):
+        return "The background is strongly coloured"
+    if np.median(off_plane_share(stained)) < _GREENEST_OFF_PLANE_SHARE:
+        return "The tissue is green"
+    if np.percentile(stained[:, 2] / stained[:, 0].clip(0.01), 1) > _MOST_BLUE_OVER_RED:
+        return "Nothing in the tissue is blue"
+    return None
 
 
 def _sharpness(rgb: Rgb, pixel_size_um: float) -> float | None:

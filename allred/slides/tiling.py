@@ -17,6 +17,7 @@ from allred.slides.tissue import Tissue
 
 BLOCK_PX = 32
 _SMALLEST_SPLIT_BLOCKS = 4
+_GLASS_LEVELS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +32,15 @@ class Blocks:
 
     @classmethod
     def of_tissue(cls, view: ScaledSlide, tissue: Tissue) -> Self:
-        rows, columns = _shape(view)
-        return cls(cv2.resize(tissue.mask, (columns, rows), interpolation=cv2.INTER_AREA) > 0)
+        return cls(cv2.resize(tissue.mask, _shape(view)[::-1], interpolation=cv2.INTER_AREA) > 0)
+
+    @classmethod
+    def of_glass(cls, view: ScaledSlide, tissue: Tissue) -> Self:
+        """Where the overview has the most pixels of its own white, be that glass or gaps in the tissue."""
+        white = np.array(tissue.white_rgb, float)
+        is_white = cv2.inRange(tissue.overview, white - _GLASS_LEVELS, white + _GLASS_LEVELS)
+        share = cv2.resize(is_white, _shape(view)[::-1], interpolation=cv2.INTER_AREA)
+        return cls(share >= share.max() / 2)
 
     @classmethod
     def touching(cls, view: ScaledSlide, area: BaseGeometry) -> Self:

@@ -9,7 +9,8 @@ import shapely
 from numpy.typing import NDArray
 
 from allred.regions import polygons_of
-from allred.slides.slide import UNSCANNED, PixelSize, Rgb, Slide
+from allred.slides.colour import white_point
+from allred.slides.slide import PixelSize, Rgb, Slide
 
 _OVERVIEW_UM = 8.0
 _OVERVIEW_SIDE_PX = (1024, 8192)
@@ -25,6 +26,7 @@ _BLACK_AREA_UM = 80.0
 class Tissue:
     overview: Rgb
     white_rgb: tuple[int, int, int]
+    """As the overview shows it: good enough to find the tissue, but not to measure stain."""
     mask: NDArray[np.uint8]
     """255 on tissue, in the overview's pixels."""
     step_px: tuple[float, float]
@@ -36,7 +38,7 @@ class Tissue:
         wanted_px = int(np.clip(np.ceil(side_px * pixel_size.x_um / _OVERVIEW_UM), *_OVERVIEW_SIDE_PX))
         overview = slide.overview(min(wanted_px, side_px))
         step_px = slide.width_px / overview.shape[1], slide.height_px / overview.shape[0]
-        white_rgb = white_point(overview)
+        white_rgb = white_point([overview])
         return cls(overview, white_rgb, _mask(overview, white_rgb, step_px[0] * pixel_size.x_um), step_px)
 
     def pieces(self) -> list[shapely.Geometry]:
@@ -44,24 +46,6 @@ class Tissue:
         contours, _ = cv2.findContours(self.mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
         rings = [(contour[:, 0] + 0.5) * self.step_px for contour in contours if len(contour) >= 4]
         return [polygons_of(shapely.Polygon(ring).simplify(self.step_px[0] / 2)) for ring in rings]
-
-
-def white_point(image: Rgb) -> tuple[int, int, int]:
-    """The colour of bare glass or, in a field without any, a grey as bright as its clearest gaps."""
-    every = max(1, round((image.size / 3 / 150_000) ** 0.5))
-    pixels = np.ascontiguousarray(image[::every, ::every])
-    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
-    smooth = cv2.blur(grey, (3, 3))
-    is_flat = cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, np.ones((7, 7), np.uint8)) <= 4
-    brightest = np.percentile(grey, 99.5)
-    is_glass = is_flat & (grey >= 0.85 * brightest)
-    # Unscanned areas are whiter than any glass.
-    for candidates in is_glass & (grey < UNSCANNED), is_glass:
-        if candidates.mean() >= 0.02:
-            clearest = candidates & (grey >= np.percentile(grey[candidates], 75) - 4)
-            red, green, blue = np.median(pixels[clearest], axis=0)
-            return max(1, round(red)), max(1, round(green)), max(1, round(blue))
-    return (max(1, round(np.median(pixels[grey >= brightest], axis=0).max())),) * 3
 
 
 def _mask(overview: Rgb, white_rgb: tuple[int, int, int], pixel_um: float) -> NDArray[np.uint8]:

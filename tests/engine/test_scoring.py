@@ -120,10 +120,11 @@ def test_regions_are_scored_alone_and_pooled_by_nucleus():
     assert (result.counts.total, result.percent_positive) == (1000, 10)
 
 
-def test_other_nuclei_leave_the_count_and_a_changed_status_is_flagged():
+def test_other_nuclei_leave_the_count_and_are_flagged_only_if_they_would_raise_the_status():
     result = score(100, 0, 0, 100, more=[cells_at(5, (1800, 0, 0, 0), tumor=False)])
     assert (result.percent_positive, result.percent_positive_all_nuclei) == (50, 5)
-    assert "tumor_filter_decides" in codes(result)
+    stain_left_out = score(200, 0, 0, 0, more=[cells_at(5, (0, 0, 0, 50), tumor=False)])
+    assert "tumor_filter_decides" in codes(stain_left_out) - codes(result)
 
 
 def test_a_result_near_a_cut_off_gives_its_interval():

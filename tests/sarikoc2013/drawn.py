@@ -3,7 +3,7 @@
 import numpy as np
 
 from allred.demo import draw_slide
-from allred.slides.tissue import white_point
+from allred.slides.colour import white_point
 from allred.stains import SlideColour
 from allred.training.examples import Example
 
@@ -22,7 +22,7 @@ def drawn_example(side_px=640, seed=0, percent_positive=75, **options):
     return Example(
         image=f"drawn-{seed}",
         rgb=slide.pixels,
-        colour=SlideColour(white_point(slide.pixels)),
+        colour=SlideColour(white_point([slide.pixels])),
         annotated=np.ones((side_px, side_px), bool),
         x_px=truth.x_px,
         y_px=truth.y_px,

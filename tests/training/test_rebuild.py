@@ -15,22 +15,24 @@ from allred.training.default.learning import Batch
 from allred.training.default.replay import replayed
 
 
-def test_replayed_crops_keep_their_targets_and_their_twins():
+@pytest.mark.parametrize("is_quartered", [True, False])
+def test_replayed_crops_keep_their_targets(is_quartered):
     def maps_of(codes):
         fine = functional.avg_pool2d(codes.permute(0, 3, 1, 2)[:, :2], 2)
-        return torch.cat([functional.pixel_unshuffle(fine, 2), functional.avg_pool2d(fine, 2)], 1)
+        whole = functional.avg_pool2d(fine[:, :1], 2)
+        return torch.cat([functional.pixel_unshuffle(fine, 2), whole], 1) if is_quartered else whole
 
     torch.manual_seed(0)
-    twins = (torch.randint(256, (3, 16, 16, 3)).float().repeat(2, 1, 1, 1) for _ in count())
-    for batch in islice(replayed((Batch(c, maps_of(c), maps_of(c)) for c in twins), 4, seed=0), 20):
+    crops = (torch.randint(256, (6, 16, 16, 3)).float() for _ in count())
+    for batch in islice(replayed((Batch(c, maps_of(c), maps_of(c)) for c in crops), 4, seed=0), 20):
         assert len(batch.codes) == 24
-        assert torch.equal(*batch.codes.chunk(2))
         assert torch.allclose(batch.targets, maps_of(batch.codes), atol=0.1)
 
 
 @pytest.mark.full
 def test_a_few_more_steps_give_a_model_that_scores(data, tmp_path):
-    arguments = [data, "--out", tmp_path, "--start", shipped_model("default"), "--steps", "4"]
+    arguments = [data, "--out", tmp_path, "--start", shipped_model("default"), "--nucleus-steps", "4"]
+    arguments += ["--tissue-steps", "4"]
     subprocess.run([sys.executable, "-m", "allred.training.default", *arguments], check=True)
     slide = draw_slide()
     shipped, rebuilt = (allred.analyze(slide, settings=allred.Settings(model=m)) for m in (None, tmp_path))

@@ -1,4 +1,4 @@
-"""The default method: a network finds nuclei and tumour, and DAB measured inside each gives its grade."""
+"""The default method: networks find nuclei and tumour, and the DAB measured in a nucleus gives its grade."""
 
 from allred.methods.default.maps import PIXEL_SIZE_UM
 from allred.methods.default.method import DefaultMethod as load

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from allred.methods.default import maps
+from allred.methods.default.tumor import tumor_probability
 from allred.methods.interface import Columns
 from allred.methods.runtime import Network
 from allred.slides.slide import Rgb
@@ -15,6 +16,8 @@ from allred.stains import SlideColour
 Map = NDArray[np.float32]
 Pixel = TypeVar("Pixel", np.uint8, np.uint16)
 
+MARGIN_PX = 160
+_NUCLEUS_MARGIN_PX = 64
 _PEAK_NEIGHBOURHOOD = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 # Nine points within 2 um of the centre: inside even a lymphocyte.
 _INSIDE_UM = np.array([(0, 0), (-1, -1), (-1, 1), (1, -1), (1, 1), (-2, 0), (2, 0), (0, -2), (0, 2)])
@@ -25,15 +28,27 @@ _EDGE_UM = 3
 class TileDetector:
     """It works on maps with a pixel for each micron, half as fine as the tile."""
 
-    def __init__(self, network: Network, colour: SlideColour, min_centre: float) -> None:
-        self._network, self._min_logit = network, np.log(min_centre / (1 - min_centre))
+    def __init__(self, nuclei: Network, tissue: Network, colour: SlideColour, min_peak: float) -> None:
+        self._nuclei, self._tissue, self._colour = nuclei, tissue, colour
+        self._min_logit = np.log(min_peak / (1 - min_peak))
         density = colour.optical_density(np.arange(256).repeat(3).reshape(1, 256, 3))
-        self._colour = colour
         self._codes = maps.encode(density).astype(np.uint8)
         self._dab_shares = density.clip(max=2.4) * colour.unmix(np.eye(3, dtype=np.float32))[1]
 
     def __call__(self, tile: Rgb) -> Columns:
-        output = self._network(cv2.LUT(tile, self._codes)[None])[0]
+        # Only the tissue network needs the whole margin.
+        spare_px = MARGIN_PX - _NUCLEUS_MARGIN_PX
+        found = self.nuclei(tile[spare_px:-spare_px, spare_px:-spare_px])
+        x_px, y_px = found["x_px"] + spare_px, found["y_px"] + spare_px
+        codes = np.asarray(cv2.LUT(_halved(tile), self._codes), np.uint8)
+        return found | {
+            "x_px": x_px,
+            "y_px": y_px,
+            "tumor": tumor_probability(self._tissue, codes, x_px, y_px),
+        }
+
+    def nuclei(self, tile: Rgb) -> Columns:
+        output = self._nuclei(cv2.LUT(tile, self._codes)[None])[0]
         centre = np.asarray(cv2.GaussianBlur(_fine(output[maps.CENTRE]), (3, 3), 0), np.float32)
         rows, columns = _peaks(centre, self._min_logit)
         coarse = rows // 2, columns // 2
@@ -44,18 +59,15 @@ class TileDetector:
         points_od = self._dab(inside) if len(rows) else np.zeros(points.shape, np.float32)
         # The extremes are clipped, so that one speck makes no positive.
         low_od, high_od = np.sort(points_od, axis=0)[[1, -2]]
-        in_nucleus = _sigmoid(_fine(output[maps.NUCLEUS]).take(points))
+        in_nucleus = maps.sigmoid(_fine(output[maps.NUCLEUS]).take(points))
         return {
             "x_px": 2 * (columns + 0.5 + _vertex(*(centre[rows, columns + step] for step in (-1, 0, 1)))),
             "y_px": 2 * (rows + 0.5 + _vertex(*(centre[rows + step, columns] for step in (-1, 0, 1)))),
-            "centre": _sigmoid(centre[rows, columns]),
-            "tumor": _sigmoid(output[maps.TUMOR][0][coarse]),
-            "stained": _sigmoid(output[maps.STAINED][0][coarse]),
+            "centre": maps.sigmoid(centre[rows, columns]),
+            "stained": maps.sigmoid(output[maps.STAINED][0][coarse]),
             "inside_od": np.average(points_od.clip(low_od, high_od), axis=0, weights=in_nucleus),
-            "spread_od": high_od - low_od,
             "around_od": _around(self._dab(_halved(half)), output[maps.NUCLEUS])[coarse],
             "density": self._colour.optical_density(inside.mean(axis=0, dtype=np.float32)).clip(max=2.4),
-            "sharpness": _sharpness(half)[rows // 4, columns // 4],
         }
 
     def _dab(self, rgb: Rgb) -> Map:
@@ -87,21 +99,6 @@ def _vertex(before: Map, peak: Map, after: Map) -> Map:
 def _around(dab: Map, nucleus_quarters: Map) -> Map:
     """Mean DAB near each 2 um cell, leaving out nuclei, since a positive neighbour is no background."""
     is_image = dab != 0  # past its edge a tile is filled with the white point
-    weight = _sigmoid(-2 * nucleus_quarters.max(axis=0) - 2) * is_image + 1e-4
+    weight = maps.sigmoid(-2 * nucleus_quarters.max(axis=0) - 2) * is_image + 1e-4
     total, share = (cv2.GaussianBlur(m, (13, 13), _SURROUNDINGS_SIGMA_UM / 2) for m in (dab * weight, weight))
     return np.asarray(total / share, np.float32)
-
-
-def _sharpness(half: Rgb) -> Map:
-    """For each 4 um cell, the fine detail nearby over the detail of a nucleus's size."""
-    grey = cv2.cvtColor(half, cv2.COLOR_RGB2GRAY).astype(np.uint16) << 6  # room for fractions
-    soft = cv2.GaussianBlur(grey, (3, 3), 0)
-    details = cv2.absdiff(grey, soft), cv2.absdiff(soft, cv2.blur(soft, (9, 9)))
-    fine, broad = (
-        cv2.blur(_halved(_halved(np.asarray(d, np.uint16))).astype(np.float32), (9, 9)) for d in details
-    )
-    return np.asarray(fine / (broad + 0.1), np.float32)
-
-
-def _sigmoid(logits: Map) -> Map:
-    return 1 / (1 + np.exp(-logits.clip(-30, 30)))

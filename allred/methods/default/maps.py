@@ -1,15 +1,17 @@
-"""What goes into the network and what comes out, shared by training and scoring."""
+"""What goes into the networks and what comes out, shared by training and scoring."""
 
 from typing import Any, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 PIXEL_SIZE_UM = 0.5
 
-# The output has a cell for each 2 um. The first two maps hold its four 1 um quarters as channels.
+# The nucleus network's output has a cell for each 2 um. Two maps hold its 1 um quarters as channels.
 CENTRE = slice(0, 4)
 NUCLEUS = slice(4, 8)
-TUMOR = slice(8, 9)
-STAINED = slice(9, 10)
-CHANNELS = 10
+STAINED = slice(-1, None)
+CHANNELS = 9
 
 Array = TypeVar("Array", bound=Any)
 
@@ -18,3 +20,7 @@ def encode(density: Array) -> Array:
     """Optical density as a code from 0 to 255, finest where pale nuclei differ from their background."""
     shifted = density.clip(-0.03, 2.4) + 0.03
     return (255 * 1.2 * shifted / (shifted + 0.486)).round()
+
+
+def sigmoid(logits: NDArray[np.float32]) -> NDArray[np.float32]:
+    return 1 / (1 + np.exp(-logits.clip(-30, 30)))

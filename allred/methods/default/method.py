@@ -1,99 +1,117 @@
 """The default method behind the common interface."""
 
 from collections.abc import Sequence
-from math import ceil
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import msgspec
 import numpy as np
 
 from allred.cells import Cells
+from allred.methods import shipped_model
 from allred.methods.default import maps
-from allred.methods.default.detection import TileDetector
-from allred.methods.default.doubts import Evidence
+from allred.methods.default.detection import MARGIN_PX, TileDetector
+from allred.methods.default.doubt import Call, Calls
 from allred.methods.default.grading import NuclearDab
 from allred.methods.default.neighbours import Neighbours
 from allred.methods.default.parameters import Parameters
 from allred.methods.default.peaks import are_nuclei
-from allred.methods.default.tumor import are_blurred, are_surely_tumor, are_tumor
-from allred.methods.interface import ALIGNMENT_PX, EVERY_NUCLEUS_COUNTED, Columns, Conclusion, Detector
+from allred.methods.default.tumor import tumor_call
+from allred.methods.interface import EVERY_NUCLEUS_COUNTED, Columns, Conclusion, Detector
 from allred.methods.model_folder import ModelFolder
 from allred.methods.runtime import load_network
-from allred.settings import Settings
+from allred.result import Flag
+from allred.settings import MethodName, Settings
 from allred.slides.slide import PixelSize, Rgb
 from allred.stains import SlideColour
 
 if TYPE_CHECKING:
     import torch
 
-NETWORK = "nuclei"
-_NETWORK_PIXEL = PixelSize(maps.PIXEL_SIZE_UM, maps.PIXEL_SIZE_UM, "network")
+NUCLEI, TISSUE = "nuclei", "tissue"
 
 
 class DefaultMethod:
     pixel_size_um = maps.PIXEL_SIZE_UM
-    margin_px = 64  # the network sees this far
+    margin_px = MARGIN_PX
 
     def __init__(self, model: ModelFolder) -> None:
-        self.model = model
+        self.model = model = completed(model)
         self._parameters = model.parameters(Parameters)
         self.grade_limits_od: tuple[float, float, float] | None = self._parameters.grade_limits_od
-        self._network = load_network(model, NETWORK, _untrained_network)
-        self._slide_gain: float | None = None
+        self._nuclei = load_network(model, NUCLEI, _nucleus_network)
+        self._tissue = load_network(model, TISSUE, _tissue_network)
 
     def detector(self, colour: SlideColour, samples: Sequence[Rgb]) -> Detector:
-        detect = TileDetector(self._network, colour, min(self._parameters.min_centre))
-        found, neighbours = self._nuclei(detect(_stacked(samples, colour)), _NETWORK_PIXEL)
-        self._slide_gain = NuclearDab.of(found, neighbours, self._parameters.min_stained).gain()
-        return detect
+        return TileDetector(self._nuclei, self._tissue, colour, min(self._parameters.min_centre))
 
     def conclude(self, found: Columns, pixel_size: PixelSize, settings: Settings) -> Conclusion:
-        found, neighbours = self._nuclei(found, pixel_size)
-        dab = NuclearDab.of(found, neighbours, self._parameters.min_stained)
-        # The samples make grades independent of the outlines, but can miss a small stained tumour.
-        gain = self._slide_gain or dab.gain() or 1.0
-        limits_od = self._parameters.grade_limits_od
-        dab_od = dab.corrected_od(gain)
-        grade = np.searchsorted(np.array(limits_od, np.float32), dab_od, side="right").astype(np.uint8)
+        """Each region is judged on its own nuclei, so that nothing else on the slide can move its score."""
+        parameters, count = self._parameters, len(found["region"])
+        is_nucleus, dab_od = np.zeros(count, bool), np.zeros(count, np.float32)
+        tumor, positive = np.ones((3, count), bool), np.zeros((3, count), bool)
+        gains = []
+        order = np.argsort(found["region"], kind="stable")
+        for peaks in np.split(order, np.flatnonzero(np.diff(found["region"][order])) + 1):
+            rows = peaks[are_nuclei(*_with_neighbours(found, peaks, pixel_size), parameters)]
+            if not len(rows):
+                continue
+            dab = NuclearDab.of(
+                *_with_neighbours(found, rows, pixel_size),
+                parameters.min_stained,
+                parameters.grade_limits_od[0],
+            )
+            is_nucleus[rows], dab_od[rows], positive[:, rows] = True, dab.od, dab.positive
+            gains.append(dab.gain)
+            if not settings.all_nuclei:
+                tumor[:, rows] = tumor_call(found["tumor"][rows], parameters)
 
-        if settings.all_nuclei:
-            is_likely = np.ones(len(grade), bool)
-            is_blurred = is_sure = ~is_likely
-        else:
-            is_likely = are_tumor(found, neighbours, self._parameters.min_tumor)
-            is_blurred, is_sure = are_blurred(found, neighbours), are_surely_tumor(found)
-        tumor = is_likely & ~is_blurred
-        evidence = Evidence(
-            marker=settings.marker,
-            grade=grade,
-            tumor=tumor,
-            surely_tumor=is_sure,
-            blurred_tumor=is_likely & is_blurred,
-            **dab.evidence(limits_od[0] / gain),
-        )
-        flags = [*dab.flags(gain), *([EVERY_NUCLEUS_COUNTED] if settings.all_nuclei else [])]
-        return Conclusion(
-            Cells.of(found["x_px"], found["y_px"], grade, tumor, dab_od), flags, evidence.doubts
-        )
-
-    def _nuclei(self, peaks: Columns, pixel_size: PixelSize) -> tuple[Columns, Neighbours]:
-        def neighbours(found: Columns) -> Neighbours:
-            return Neighbours(found["x_px"] * pixel_size.x_um, found["y_px"] * pixel_size.y_um)
-
-        kept = are_nuclei(peaks, neighbours(peaks), self._parameters.min_centre)
-        found = {name: column[kept] for name, column in peaks.items()}
-        return found, neighbours(found)
+        dab_od = dab_od[is_nucleus]
+        is_tumor, is_positive = Call(*tumor[:, is_nucleus]), Call(*positive[:, is_nucleus])
+        level = np.searchsorted(np.array(parameters.grade_limits_od, np.float32), dab_od, side="right")
+        grade = (level * is_positive.made).astype(np.uint8)
+        cells = Cells.of(found["x_px"][is_nucleus], found["y_px"][is_nucleus], grade, is_tumor.made, dab_od)
+        flags = [*_contrast_flags(gains), *([EVERY_NUCLEUS_COUNTED] if settings.all_nuclei else [])]
+        return Conclusion(cells, flags, Calls(settings.marker, is_tumor, is_positive, grade).doubts)
 
 
-def _stacked(samples: Sequence[Rgb], colour: SlideColour) -> Rgb:
-    """The samples as one tile, on glass."""
-    side_px = ALIGNMENT_PX * ceil(max(max(sample.shape) for sample in samples) / ALIGNMENT_PX)
-    tile = np.full((len(samples), side_px, side_px, 3), colour.white_rgb, np.uint8)
-    for square, sample in zip(tile, samples, strict=True):
-        square[: sample.shape[0], : sample.shape[1]] = sample
-    return tile.reshape(-1, side_px, 3)
+def completed(model: ModelFolder) -> ModelFolder:
+    """A folder of release 0.2 has no tissue network, and borrows the shipped one with its limits."""
+    if f"{TISSUE}.onnx" in model.manifest.sha256:
+        return model
+    shipped = ModelFolder.open(shipped_model(MethodName.DEFAULT))
+    own = {name: value for name, value in model.manifest.parameters.items() if name != "min_tumor"}
+    manifest = msgspec.structs.replace(
+        model.manifest,
+        parameters=shipped.manifest.parameters | own,
+        sha256=shipped.manifest.sha256 | model.manifest.sha256,
+    )
+    borrowed = {name: shipped.path for name in manifest.sha256 if name.startswith(TISSUE)}
+    return replace(model, manifest=manifest, elsewhere=borrowed)
 
 
-def _untrained_network() -> "torch.nn.Module":
+def _with_neighbours(found: Columns, rows: np.ndarray, pixel_size: PixelSize) -> tuple[Columns, Neighbours]:
+    chosen = {name: column[rows] for name, column in found.items()}
+    return chosen, Neighbours(chosen["x_px"] * pixel_size.x_um, chosen["y_px"] * pixel_size.y_um)
+
+
+def _contrast_flags(gains: Sequence[float]) -> list[Flag]:
+    if (gain := max(gains, default=1)) < 1.5:
+        return []
+    message = (
+        f"The darkest nuclei show a scan of low contrast, so DAB was multiplied by up to {gain:.1f}. "
+        "Check the grades."
+    )
+    return [Flag("contrast_corrected", message, from_image=True)]
+
+
+def _nucleus_network() -> "torch.nn.Module":
     from allred.methods.default.network import NucleusNetwork
 
     return NucleusNetwork()
+
+
+def _tissue_network() -> "torch.nn.Module":
+    from allred.methods.default.tissue_network import TissueNetwork
+
+    return TissueNetwork()

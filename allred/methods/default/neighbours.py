@@ -4,9 +4,10 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-_SIGMA_UM = 40.0
-_GRID_UM = 20.0
-_KERNEL = np.exp(-0.5 * (np.arange(-5, 6) * _GRID_UM / _SIGMA_UM) ** 2)
+from allred.methods.default.tuning import TUNING
+
+_GRID_UM = TUNING.neighbourhood_um / 2
+_KERNEL = np.exp(-0.5 * (np.arange(-5, 6) / 2) ** 2)
 
 
 class Neighbours:
@@ -28,8 +29,3 @@ class Neighbours:
 
     def mean(self, values: ArrayLike) -> NDArray[np.float32]:
         return self.sum(values) / self._count
-
-    def per_mm2(self) -> NDArray[np.float32]:
-        """How closely the nuclei are packed. Glass nearby, or the edge of an outline, does not lower it."""
-        _, square, in_square = np.unique(self._squares, return_inverse=True, return_counts=True)
-        return self.mean((in_square[square] - 1) * 1e6 / _GRID_UM**2)

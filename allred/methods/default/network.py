@@ -1,4 +1,4 @@
-"""The network: a small U that maps encoded pixels to centres, nuclei, tumour and nuclear stain."""
+"""The nucleus network: a small U that maps encoded pixels to centres, nuclei and nuclear stain."""
 
 import torch
 from torch import nn
@@ -28,12 +28,19 @@ class NucleusNetwork(nn.Module):
         )
         self.middle_up = nn.Sequential(level(middle), _layer(middle, fine, 1))
         self.fine_up = nn.Sequential(level(fine), nn.Conv2d(fine, CHANNELS, 1))
+        self.fine_up[-1].register_load_state_dict_pre_hook(_drop_tumor_map)
 
     def forward(self, codes: torch.Tensor) -> torch.Tensor:
         fine = self.fine(codes.permute(0, 3, 1, 2).float())
         middle = self.middle(fine)
         middle = self.middle_up(middle + functional.interpolate(self.coarse(middle), scale_factor=2.0))
         return self.fine_up(fine + functional.interpolate(middle, scale_factor=2.0))
+
+
+def _drop_tumor_map(_: nn.Module, weights: dict[str, torch.Tensor], prefix: str, *__: object) -> None:
+    """A model of release 0.2 has a map of tumour before its last one."""
+    for name in f"{prefix}weight", f"{prefix}bias":
+        weights[name] = torch.cat([weights[name][: CHANNELS - 1], weights[name][-1:]])
 
 
 def _layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:

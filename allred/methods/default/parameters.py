@@ -4,18 +4,21 @@ from msgspec import Struct
 
 
 class Parameters(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    grade_limits_od: tuple[float, float, float] = (0.16, 0.4, 0.6)
+    grade_limits_od: tuple[float, float, float] = (0.12, 0.4, 0.6)
     """The least DAB, above its surroundings, of a weak, a moderate and a strong nucleus."""
     min_centre: tuple[float, float] = (0.09, 0.25)
     """The height of a peak that counts as a nucleus, under a faint and under a strong counterstain."""
     min_stained: float = 0.3
     """Below this probability that the brown is nuclear stain, a nucleus is negative."""
-    min_tumor: float = 0.13
-    """The probability, shared among neighbours, from which a nucleus is tumour; a crowd needs more."""
+    tumor_share: float = 0.5
+    """A nucleus is tumour from this share of the probability that its region's surest nuclei have."""
+    tumor_floor: float = 0.2
+    """And never below this probability."""
 
     def __post_init__(self) -> None:
         weak, moderate, strong = self.grade_limits_od
         if not 0 < weak <= moderate <= strong:
             raise ValueError("grade_limits_od must be above 0 and rise")
-        if not all(0 < value < 1 for value in (*self.min_centre, self.min_stained, self.min_tumor)):
-            raise ValueError("min_centre, min_stained and min_tumor must lie between 0 and 1")
+        shares = *self.min_centre, self.min_stained, self.tumor_share, self.tumor_floor
+        if not all(0 < value < 1 for value in shares):
+            raise ValueError("min_centre, min_stained, tumor_share and tumor_floor must lie between 0 and 1")

@@ -1,37 +1,34 @@
-"""Which nuclei count as tumour. No rule uses the measured DAB, though the network sees the stain."""
+"""The tissue network's map of tumour, and which nuclei it makes tumour."""
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from allred.methods.default.neighbours import Neighbours
-from allred.methods.interface import Columns
+from allred.methods.default import maps
+from allred.methods.default.doubt import Call
+from allred.methods.default.parameters import Parameters
+from allred.methods.default.tuning import TUNING
+from allred.methods.runtime import Network
 
-_OWN_SHARE = 0.3
-_CROWDING_PER_MM2 = (6000, 11000)
-_DEMAND = (1.0, 2.8)
-_CLEAR_CENTRE = 0.4
-_MIN_GROUP = 2.0
-_SURE_TUMOR = 0.7
-# A patch is out of focus when it is soft in itself, and also much softer than the rest of the slide.
-_SOFT_SHARPNESS = 0.21
-_SOFT_SHARE_OF_USUAL = 0.6
+Values = NDArray[np.float32]
+
+_CELL_PX = 8
 
 
-def are_tumor(found: Columns, neighbours: Neighbours, min_tumor: float) -> NDArray[np.bool_]:
-    own = found["tumor"]
-    # Lymphocytes and cellular stroma are packed more closely than most tumour, so a crowd needs more proof.
-    demand = np.interp(neighbours.per_mm2(), _CROWDING_PER_MM2, _DEMAND)
-    is_likely = own**_OWN_SHARE * neighbours.mean(own) ** (1 - _OWN_SHARE) >= demand * min_tumor
-    # Tumour cells come in groups, whereas specks of ink and debris lie among no clear nuclei.
-    return is_likely & (neighbours.sum(own * (found["centre"] >= _CLEAR_CENTRE)) >= _MIN_GROUP)
+def tumor_probability(network: Network, codes: NDArray[np.uint8], x_px: Values, y_px: Values) -> Values:
+    """For each nucleus of a tile. `codes` is the tile, halved; the positions are in the tile's pixels."""
+    probability = maps.sigmoid(network(codes[None])[0, 0])
+    cells = (y_px // _CELL_PX).astype(np.intp), (x_px // _CELL_PX).astype(np.intp)
+    nuclei = np.zeros_like(probability)
+    np.add.at(nuclei, cells, 1)
+    sigma = TUNING.sharing_um / maps.PIXEL_SIZE_UM / _CELL_PX
+    total, count = (cv2.GaussianBlur(m, (15, 15), sigma)[cells] for m in (probability * nuclei, nuclei))
+    return np.asarray(total / count, np.float32)
 
 
-def are_blurred(found: Columns, neighbours: Neighbours) -> NDArray[np.bool_]:
-    """Out of focus, lymphocytes swell and pass for tumour."""
-    sharpness = neighbours.mean(found["sharpness"])
-    usual = float(np.percentile(sharpness, 75)) if len(sharpness) else 0
-    return sharpness < min(_SOFT_SHARPNESS, _SOFT_SHARE_OF_USUAL * usual)
-
-
-def are_surely_tumor(found: Columns) -> NDArray[np.bool_]:
-    return found["tumor"] >= _SURE_TUMOR
+def tumor_call(probability: Values, parameters: Parameters) -> Call:
+    """For the nuclei of one region."""
+    surest = float(np.percentile(probability, TUNING.surest_percentile))
+    limit = max(parameters.tumor_floor, parameters.tumor_share * surest)
+    loose, strict = TUNING.tumor_doubt
+    return Call(probability >= strict * limit, probability >= limit, probability >= loose * limit)

@@ -1,4 +1,4 @@
-"""Trains the default method's network: `fit` adapts it to a laboratory, and `__main__` rebuilds it."""
+"""Trains the default method's networks: `fit` adapts them to a laboratory, and `__main__` rebuilds them."""
 
 from allred.training.default.fitting import fit
 

@@ -5,40 +5,75 @@ from typing import Annotated
 
 import torch
 import typer
-from rich.progress import track
 
-from allred.methods.default.method import NETWORK
+from allred.methods.default.method import NUCLEI, TISSUE, completed
 from allred.methods.default.network import NucleusNetwork
 from allred.methods.default.parameters import Parameters
+from allred.methods.default.tissue_network import TissueNetwork
 from allred.methods.model_folder import ModelFolder
-from allred.methods.runtime import trained_module
+from allred.methods.runtime import onnx_network, trained_module
 from allred.settings import MethodName
 from allred.training.default.crops import Atlas
-from allred.training.default.fields import planes_of
-from allred.training.default.fitting import CROP_PX, device, model_files, train
-from allred.training.default.learning import batches
-from allred.training.default.open_sets import open_examples
+from allred.training.default.fields import halved, planes_of
+from allred.training.default.fitting import device, model_files, train
+from allred.training.default.learning import adam_stepper, muon_stepper, nucleus_batches, tissue_batches
+from allred.training.default.open_sets import nucleus_examples
 from allred.training.default.replay import replayed
+from allred.training.default.tissue_sets import tissue_examples
 
-_FRESH_PAIRS = 3
-_SHOWINGS = 4
+_BACKBONE = "timm/resnet18.a1_in1k"
+Files = dict[str, bytes]
 
 
 def rebuild(
     data: Annotated[Path, typer.Argument(help="The folder that holds the open sets.")],
     out: Annotated[Path, typer.Option(help="The model folder to write.")],
-    steps: int = 25_000,
-    start: Annotated[Path | None, typer.Option(help="A model folder to go on from.")] = None,
+    nucleus_steps: Annotated[int, typer.Option(min=0)] = 25_000,
+    tissue_steps: Annotated[int, typer.Option(min=0)] = 4000,
+    start: Annotated[
+        Path | None, typer.Option(help="A model folder to go on from. With 0 steps, its network is kept.")
+    ] = None,
     seed: int = 0,
 ) -> None:
+    if not (start or (nucleus_steps and tissue_steps)):
+        raise typer.BadParameter("A network with 0 steps must come from --start.")
+    earlier = ModelFolder.open(start, MethodName.DEFAULT) if start else None
+    files = completed(earlier).files() if earlier else {}
     torch.manual_seed(seed)
-    fields = [(planes_of(example, source), source) for example, source in open_examples(data)]
-    stream = replayed(batches(Atlas(fields, device()), _FRESH_PAIRS, CROP_PX, device()), _SHOWINGS, seed)
-    network = NucleusNetwork()
-    if start:
-        trained_module(ModelFolder.open(start, MethodName.DEFAULT), NETWORK, network).train()
-    trained = train(network, iter(track(stream, "Training", total=steps)), steps, 0.008 if start else 0.02)
-    ModelFolder.write(out, MethodName.DEFAULT, Parameters(), model_files(trained, stream))
+    if nucleus_steps:
+        files |= _nuclei(data, earlier, nucleus_steps, seed)
+    if tissue_steps:
+        files |= _tissue(data, earlier, files[f"{NUCLEI}.onnx"], tissue_steps, seed)
+    ModelFolder.write(out, MethodName.DEFAULT, Parameters(), files)
+
+
+def _nuclei(data: Path, start: ModelFolder | None, steps: int, seed: int) -> Files:
+    atlas = Atlas([(planes_of(*each), each[1]) for each in nucleus_examples(data)], device())
+    stream = replayed(nucleus_batches(atlas, 6, device()), 4, seed)
+    network = trained_module(start, NUCLEI, NucleusNetwork()) if start else NucleusNetwork()
+    step = muon_stepper(network.to(device()), steps, 0.008 if start else 0.02)
+    return model_files(NUCLEI, train(network, stream, step, steps), stream)
+
+
+def _tissue(data: Path, start: ModelFolder | None, nuclei: bytes, steps: int, seed: int) -> Files:
+    examples = tissue_examples(data, onnx_network(nuclei))
+    atlas = Atlas([(halved(planes_of(*each)), each[1]) for each in examples], device())
+    stream = replayed(tissue_batches(atlas, 4, device()), 3, seed)
+    has_one = start and f"{TISSUE}.safetensors" in start.manifest.sha256
+    network = trained_module(start, TISSUE, TissueNetwork()) if start and has_one else _pretrained()
+    step = adam_stepper(network.to(device()), steps, 0.003)
+    return model_files(TISSUE, train(network, stream, step, steps), stream)
+
+
+def _pretrained() -> TissueNetwork:
+    import huggingface_hub
+    import safetensors.torch
+
+    weights = safetensors.torch.load_file(huggingface_hub.hf_hub_download(_BACKBONE, "model.safetensors"))
+    weights["conv1.weight"] *= -1  # it was trained on light, and is given density
+    network = TissueNetwork()
+    network.load_state_dict(weights, strict=False)
+    return network
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import pi
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,8 +16,22 @@ from allred.training.default.dice import Dice
 from allred.training.default.fields import Plane, Source
 
 # Every source shows a camera field's edge equally often, so that the edge tells nothing of the tissue.
-_WINDOW_PX = 200
+_WINDOW_SIDES = 1.56
 _WINDOWED_SHARE = 0.35
+
+
+class Sizes(NamedTuple):
+    """Ranges of the factor by which a crop shrinks its tissue."""
+
+    scale: tuple[float, float]
+    eosin_scale: tuple[float, float]
+    pleomorphic_share: float
+    """Of the crops, those that are magnified further."""
+
+
+ANY_SIZE = Sizes((0.78, 1.25), (0.9, 1.5), 0.15)
+# Size is much of what tells a lymphocyte from a tumour cell.
+TRUE_SIZE = Sizes((0.87, 1.15), (0.95, 1.3), 0)
 
 
 @dataclass(frozen=True)
@@ -28,8 +43,7 @@ class Crops:
     defocused_share: Tensor
     is_eosin: Tensor
     has_nuclear_dab: Tensor
-    other_weight: Tensor
-    tumor_weight: Tensor
+    stand_in_share: Tensor
 
     def __getitem__(self, plane: Plane) -> Tensor:
         return self.planes[:, plane : plane + 1]
@@ -37,9 +51,6 @@ class Crops:
     @property
     def density(self) -> Tensor:
         return self.planes[:, : Plane.BLUE + 1]
-
-    def twice(self) -> "Crops":
-        return Crops(*(torch.cat([tensor, tensor]) for tensor in vars(self).values()))
 
 
 class Atlas:
@@ -70,15 +81,15 @@ class Atlas:
         self._is_eosin = table([source.is_eosin for source in sources]).view(-1, 1, 1, 1)
         self._traits = table(
             [
-                (s.restained_share, s.defocused_share, s.is_eosin, s.has_nuclear_dab, *s.tumor_weights)
+                (s.restained_share, s.defocused_share, s.is_eosin, s.has_nuclear_dab, s.stand_in_share)
                 for s in sources
             ]
         )
         self._has_artefacts = any(source.is_artefact for source in sources)
 
-    def crops(self, dice: Dice) -> Crops:
+    def crops(self, dice: Dice, sizes: Sizes) -> Crops:
         chosen = torch.multinomial(self._odds, dice.crops, replacement=True)
-        grid, inside, from_edge_px = self._grid(chosen, dice)
+        grid, inside, from_edge_px = self._grid(chosen, dice, sizes)
         planes = torch.cat(
             [
                 self._sample(slice(0, Plane.NUCLEUS_ID), grid, "bilinear"),
@@ -99,18 +110,19 @@ class Atlas:
         if not self._has_artefacts:
             return torch.zeros(dice.crops, 3, dice.side_px, dice.side_px, device=dice.device)
         chosen = torch.multinomial(self._artefact_odds, dice.crops, replacement=True)
-        return self._sample(slice(0, 3), self._grid(chosen, dice)[0], "bilinear")
+        return self._sample(slice(0, 3), self._grid(chosen, dice, ANY_SIZE)[0], "bilinear")
 
-    def _grid(self, chosen: Tensor, dice: Dice) -> tuple[Tensor, Tensor, Tensor]:
+    def _grid(self, chosen: Tensor, dice: Dice, sizes: Sizes) -> tuple[Tensor, Tensor, Tensor]:
         """Where each pixel comes from, whether that is in the window, and how far from the field's edge."""
         corner, size = self._boxes[chosen][..., None, None].split(2, dim=1)
-        window = size.clamp(max=_WINDOW_PX)
+        window = size.clamp(max=_WINDOW_SIDES * dice.side_px)
         window_centre = window / 2 + (size - window) * dice.uniform(channels=2)
 
         steps = torch.arange(dice.side_px, device=dice.device) - (dice.side_px - 1) / 2
-        scale, stretch = dice.log_uniform(0.78, 1.25), dice.log_uniform(0.88, 1.14)
+        scale, stretch = dice.log_uniform(*sizes.scale), dice.log_uniform(0.88, 1.14)
         # Nuclei on immunostained slides are often smaller than in the H&E sets.
-        scale = scale * dice.log_uniform(0.9, 1.5) ** self._is_eosin[chosen]
+        scale = scale * dice.log_uniform(*sizes.eosin_scale) ** self._is_eosin[chosen]
+        scale = scale * dice.uniform(0.65, 1) ** dice.chance(sizes.pleomorphic_share)
         across = steps.view(1, 1, 1, -1) * scale * stretch * (2 * dice.chance(0.5) - 1)
         down = steps.view(1, 1, -1, 1) * scale / stretch
         angle = dice.uniform(0, 4).floor() * pi / 2 + dice.chance(0.6) * dice.uniform(0, pi / 2)

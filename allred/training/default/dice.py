@@ -15,11 +15,11 @@ class Dice:
     crops: int
     side_px: int
     device: torch.device
-    copies: int = 1
-    """The draws repeat this many times along the batch, so that twin crops are treated alike."""
+    reduction: int = 1
+    """Pixels of the fields in one of a crop. Lengths are given in the fields' pixels."""
 
     def uniform(self, low: float = 0.0, high: float = 1.0, channels: int = 1) -> Tensor:
-        return self._copied(torch.empty(self.crops, channels, 1, 1, device=self.device).uniform_(low, high))
+        return torch.empty(self.crops, channels, 1, 1, device=self.device).uniform_(low, high)
 
     def log_uniform(self, low: float, high: float) -> Tensor:
         return self.uniform(log(low), log(high)).exp()
@@ -29,20 +29,20 @@ class Dice:
 
     def noise(self, grain_px: float, channels: int = 1) -> Tensor:
         """A smooth field for each crop, with a standard deviation near 1."""
-        knots = round(self.side_px / grain_px) + 1
+        knots = round(self.side_px / max(1, grain_px / self.reduction)) + 1
         coarse = torch.randn(self.crops, channels, knots, knots, device=self.device) * 1.4
-        return self._copied(functional.interpolate(coarse, size=self.side_px, mode="bilinear"))
+        return functional.interpolate(coarse, size=self.side_px, mode="bilinear")
 
     def for_each_nucleus(self, nucleus_id: Tensor) -> Tensor:
         """A value from 0 to 1 that is constant over each nucleus."""
-        table = self._copied(torch.rand(self.crops, 1024, device=self.device))
+        table = torch.rand(self.crops, 1024, device=self.device)
         return table.gather(1, nucleus_id.flatten(1)).view_as(nucleus_id)
 
-    def _copied(self, draws: Tensor) -> Tensor:
-        return draws if self.copies == 1 else torch.cat([draws] * self.copies)
+    def blurred(self, images: Tensor, sigma_px: Tensor, reach_px: int = 5) -> Tensor:
+        return _blurred(images, sigma_px / self.reduction, -(-reach_px // self.reduction))
 
 
-def blurred(images: Tensor, sigma_px: Tensor, reach_px: int = 5) -> Tensor:
+def _blurred(images: Tensor, sigma_px: Tensor, reach_px: int) -> Tensor:
     """A Gaussian blur with its own width for each crop."""
     crops, channels, rows, columns = images.shape
     taps = torch.arange(-reach_px, reach_px + 1, device=images.device)

@@ -1,8 +1,9 @@
-"""The openly licensed images behind the shipped weights. No test split is read."""
+"""The openly licensed images behind the nucleus network. No test split is read."""
 
 import csv
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -11,32 +12,58 @@ from numpy.typing import ArrayLike, NDArray
 from skimage.feature import peak_local_max
 from skimage.measure import label, regionprops
 
+from allred.slides.files import open_slide
 from allred.slides.slide import Box, Rgb
 from allred.stains import SlideColour
 from allred.training.default.fields import Source
 from allred.training.examples import UNGRADED, UNKNOWN_TYPE, Example
 
-BREAST = Source(0.5, restained_share=1, is_eosin=True)
-MASKED_BREAST = Source(0.06, restained_share=1, is_eosin=True)
-ENDOMETRIUM = Source(0.32, restained_share=0.2, has_nuclear_dab=True, tumor_weights=(0.45, 1))
-LYMPH_NODE = Source(
-    0.04, restained_share=0.3, tumor_weights=(0.3, 0), point_weight=0.08, defocused_share=0.08
-)
-KERATIN = Source(0.04, restained_share=0, tumor_weights=(0.3, 0), point_weight=0.08, defocused_share=0.3)
-INK = Source(0.04, restained_share=0, tumor_weights=(0, 0), defocused_share=0.4, is_artefact=True)
+BREAST = Source("brca-m2c", 0.48, restained_share=1, is_eosin=True)
+MASKED_BREAST = Source("tnbc", 0.06, restained_share=1, is_eosin=True)
+ENDOMETRIUM = Source("endonuke", 0.34, restained_share=0.2, has_nuclear_dab=True)
+LYMPH_NODE = Source("lymph node", 0.04, restained_share=0.3, point_weight=0.08, defocused_share=0.08)
+KERATIN = Source("keratin", 0.03, restained_share=0, point_weight=0.08, defocused_share=0.3)
+BACTERIA = replace(KERATIN, name="bacteria", share=0.015)
+# More of it would teach the network to reject real black nuclei.
+BLACK_CYTOPLASM = replace(KERATIN, name="trypsin", share=0.006, defocused_share=0.1)
+INK = Source("ink", 0.03, restained_share=0, defocused_share=0.4, is_artefact=True)
 
-LYMPH_NODE_TRAINING_ROWS_PX = 6000
-_LYMPH_NODE_WHITE = SlideColour((243, 243, 243))
+GLASS = SlideColour((243, 243, 243))
+# The rest of these slides stays a test.
+_LYMPH_NODE_TOP = Box(0, 0, 18743, 6000)
+_STOMACH_LEFT = Box(0, 0, 3200, 6900)
+_PANCREAS_LEFT = Box(0, 0, 1500, 3000)
 _SQUARE_PX = 256
 _SQUARES_OF_A_KIND = 120
 
 
-def open_examples(data: Path) -> Iterator[tuple[Example, Source]]:
+def nucleus_examples(data: Path) -> Iterator[tuple[Example, Source]]:
     yield from ((example, BREAST) for example in point_set(data / "brca-m2c"))
     yield from ((example, ENDOMETRIUM) for example in point_set(data / "endonuke"))
     yield from ((example, MASKED_BREAST) for example in _mask_set(data / "tnbc"))
     for rgb, source in lymph_node_squares(data / "slides" / "lymph-node-keratin.tif"):
-        yield lymph_node_example(rgb), source
+        yield unstained_example(rgb), source
+    for name, box, count, source in (
+        ("stomach-bacteria.tif", _STOMACH_LEFT, 60, BACTERIA),
+        ("pancreas-cytoplasm.tif", _PANCREAS_LEFT, 30, BLACK_CYTOPLASM),
+    ):
+        squares = squares_of(data / "slides" / name, box, _SQUARE_PX)
+        squares.sort(key=lambda rgb: -np.mean(GLASS.unmix(GLASS.optical_density(rgb[::2, ::2]))[1] > 0.4))
+        yield from ((unstained_example(rgb), source) for rgb in squares[:count])
+
+
+def squares_of(path: Path, box: Box, side_px: int) -> list[Rgb]:
+    with open_slide(path) as slide:
+        return [
+            slide.read(Box(left, top, left + side_px, top + side_px), 1)
+            for top in range(box.top, box.bottom - side_px + 1, side_px)
+            for left in range(box.left, box.right - side_px + 1, side_px)
+        ]
+
+
+def masked_images(folder: Path) -> Iterator[tuple[Rgb, NDArray[np.bool_]]]:
+    for mask in sorted(folder.glob("*_mask.png")):
+        yield _read(folder / mask.name.replace("_mask.png", ".jpg")), _read(mask)[..., 0] > 0
 
 
 def point_set(folder: Path, split: str = "train") -> Iterator[Example]:
@@ -49,19 +76,12 @@ def point_set(folder: Path, split: str = "train") -> Iterator[Example]:
     for row in csv.DictReader((folder / "images.csv").read_text().splitlines()):
         if row["split"] == split:
             x_px, y_px, tumor = np.reshape(points[row["image"]], (-1, 3)).T
-            yield _example(row["image"], _read(folder / row["image"]), x_px + 0.5, y_px + 0.5, tumor)
+            yield field_example(row["image"], _read(folder / row["image"]), x_px + 0.5, y_px + 0.5, tumor)
 
 
 def lymph_node_squares(path: Path) -> Iterator[tuple[Rgb, Source]]:
     """The inkiest squares, the brownest, and a spread of the rest."""
-    from allred.slides.files import open_slide
-
-    with open_slide(path) as slide:
-        squares = [
-            slide.read(Box(left, top, left + _SQUARE_PX, top + _SQUARE_PX), 1)
-            for top in range(0, LYMPH_NODE_TRAINING_ROWS_PX - _SQUARE_PX, _SQUARE_PX)
-            for left in range(0, slide.width_px - _SQUARE_PX, _SQUARE_PX)
-        ]
+    squares = squares_of(path, _LYMPH_NODE_TOP, _SQUARE_PX)
     blue, brown, black = np.array([[m.mean() for m in _colour_masks(rgb[::2, ::2])] for rgb in squares]).T
     inkiest = np.argsort(-(black + brown) * (blue < 0.01))[: _SQUARES_OF_A_KIND // 2]
     brownest = np.argsort(-brown * (blue >= 0.01))[: _SQUARES_OF_A_KIND // 2]
@@ -72,40 +92,37 @@ def lymph_node_squares(path: Path) -> Iterator[tuple[Rgb, Source]]:
         yield from ((squares[index], source) for index in chosen)
 
 
-def lymph_node_example(rgb: Rgb) -> Example:
+def unstained_example(rgb: Rgb) -> Example:
     """Model-labelled by colour alone: blue blobs are nuclei but not tumour, and nothing else is a nucleus."""
     blue, brown, _ = _colour_masks(rgb)
-    haematoxylin = _LYMPH_NODE_WHITE.unmix(_LYMPH_NODE_WHITE.optical_density(rgb))[0]
+    haematoxylin = GLASS.unmix(GLASS.optical_density(rgb))[0]
     blobs = cv2.GaussianBlur(haematoxylin, (0, 0), 2.8) - cv2.GaussianBlur(haematoxylin, (0, 0), 4.5)
     rows, columns = peak_local_max(blobs * blue, min_distance=4, threshold_abs=0.016, exclude_border=False).T
-    in_metastasis = cv2.blur(brown.astype(np.float32), (31, 31)) > 0.3
-    tumor = np.where(in_metastasis[rows, columns], UNKNOWN_TYPE, 0)
-    return _example(
-        "lymph node", rgb, columns + 0.5, rows + 0.5, tumor, ~in_metastasis | brown, _LYMPH_NODE_WHITE
-    )
+    in_brown = cv2.blur(brown.astype(np.float32), (31, 31)) > 0.3
+    tumor = np.where(in_brown[rows, columns], UNKNOWN_TYPE, 0)
+    return field_example("", rgb, columns + 0.5, rows + 0.5, tumor, ~in_brown | brown, GLASS)
 
 
 def _colour_masks(rgb: Rgb) -> tuple[NDArray[np.bool_], NDArray[np.bool_], NDArray[np.bool_]]:
-    density = cv2.GaussianBlur(_LYMPH_NODE_WHITE.optical_density(rgb), (0, 0), 1)
+    density = cv2.GaussianBlur(GLASS.optical_density(rgb), (0, 0), 1)
     blueness = density[..., 0] - density[..., 2]
     return blueness > 0.035, blueness < -0.1, (abs(blueness) < 0.1) & (density[..., 2] > 0.4)
 
 
 def _mask_set(folder: Path) -> Iterator[Example]:
     """Images at twice the network's resolution, each with a mask of its nuclei."""
-    for mask_file in sorted(folder.glob("*_mask.png")):
-        rgb = _read(folder / mask_file.name.replace("_mask.png", ".jpg"))
-        nuclei = regionprops(label(_read(mask_file)[..., 0] > 0, connectivity=1))
+    for rgb, mask in masked_images(folder):
+        nuclei = regionprops(label(mask, connectivity=1))
         rows, columns = (np.array([nucleus.centroid for nucleus in nuclei if nucleus.area > 40]).T + 0.5) / 2
         halved = np.asarray(cv2.resize(rgb, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), np.uint8)
-        yield _example(mask_file.name, halved, columns, rows, np.full(len(rows), UNKNOWN_TYPE))
+        yield field_example(folder.name, halved, columns, rows, np.full(len(rows), UNKNOWN_TYPE))
 
 
 def _read(path: Path) -> Rgb:
     return np.asarray(cv2.imread(str(path), cv2.IMREAD_COLOR_RGB), np.uint8)
 
 
-def _example(
+def field_example(
     image: str,
     rgb: Rgb,
     x_px: NDArray[np.float64],

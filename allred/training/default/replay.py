@@ -21,10 +21,7 @@ def replayed(stream: Iterable[Batch], showings: int, seed: int) -> Iterator[Batc
         earlier.append(Batch(batch.codes.to(torch.uint8), batch.targets.half(), batch.weights.half()))
         recalled = [_turned(old, lots.randrange(8)) for old in lots.choices(earlier, k=showings - 1)]
         columns = zip(*(vars(part).values() for part in (earlier[-1], *recalled)), strict=True)
-        # Twins stay half a batch apart.
-        yield Batch(
-            *(torch.cat([t.unflatten(0, (2, -1)) for t in c], 1).flatten(0, 1).float() for c in columns)
-        )
+        yield Batch(*(torch.cat(column).float() for column in columns))
 
 
 def _turned(batch: Batch, symmetry: int) -> Batch:
@@ -32,6 +29,8 @@ def _turned(batch: Batch, symmetry: int) -> Batch:
         return (images.flip(3) if symmetry >= 4 else images).rot90(symmetry, (2, 3))
 
     def turn_maps(packed: Tensor) -> Tensor:
+        if packed.shape[1] == 1:
+            return turn(packed)
         quartered, whole = packed.tensor_split([maps.NUCLEUS.stop], dim=1)
         fine = turn(functional.pixel_shuffle(quartered, 2))
         return torch.cat([functional.pixel_unshuffle(fine, 2), turn(whole)], 1)

@@ -1,0 +1,57 @@
+"""Every tuned number of the default method's rules, but for those in a model folder's `Parameters`."""
+
+from typing import NamedTuple
+
+
+class Tuning(NamedTuple):
+    """A pair is the range over which a rule fades in, so that a slight change of colour moves no score far.
+
+    `_od` is optical density, and a number without a unit is a ratio, a probability or a count.
+    """
+
+    neighbourhood_um: float = 40.0
+    """The width of "nearby": a few cells each way."""
+    counterstain_od: tuple[float, float] = (0.14, 0.25)
+    """Red density of faint and strong blue nuclei. Faint ones give low peaks, blue cytoplasm false ones."""
+
+    sharing_um: float = 16.0
+    """Tumour cells come in groups, so a nucleus shares the map's value with those about a cell away."""
+    surest_percentile: float = 95.0
+    """The nuclei of a region that set its limit, since a faint or small-celled tumour maps lower all over."""
+
+    brown_od: float = 0.15
+    """DAB above the surroundings that no noise or cast gives."""
+    most_background_od: float = 0.2
+    """More than this around a clearly stained nucleus is its own stain, spilled."""
+    sure_positive: float = 0.4
+    """Peak height times the probability of nuclear stain. Lesser objects need such a nucleus nearby."""
+    nearly_black_od: tuple[float, float] = (0.42, 0.58)
+    """In a stained nucleus's clearest channel. So dark, DAB is grey, and would be unmixed as counterstain."""
+
+    off_plane_share: tuple[float, float] = (-0.32, 0.18)
+    """The colour of real stained nuclei lies within these. Green ink is below, and red ink above."""
+    orange_red_over_green: float = 0.27
+    """In density. DAB gives 0.5 or more, or 0.3 in a vivid scan, and orange ink 0.1."""
+    soot_od: float = 0.8
+    """So dark, and with no trace of brown, it may be carbon or black ink."""
+    inked_share: float = 0.3
+    """Of the brown objects nearby, those that must have the colour of ink."""
+
+    black_od: float = 1.0
+    """The mean density of saturated nuclei on most scanners."""
+    black_point_nuclei: int = 10
+    """Fewer say nothing of the scanner."""
+    gain_range: tuple[float, float] = (0.6, 2.4)
+    """From a scanner that crushes its blacks to the palest one seen."""
+    grey_blue_over_red: tuple[float, float] = (1.3, 1.5)
+    """Blue density over red is about 2 in thin DAB, and near 1 once it saturates."""
+    black_over_counterstain: float = 2.2
+    """In red density, saturated nuclei are at least this much darker than blue ones."""
+
+    tumor_doubt: tuple[float, float] = (0.8, 1.8)
+    """Between these multiples of its limit, a probability is uncertain. The limit errs towards keeping."""
+    stain_doubt: float = 1.5
+    """DAB within this factor of the weak limit is uncertain."""
+
+
+TUNING = Tuning()
