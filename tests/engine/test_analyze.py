@@ -199,7 +199,7 @@ def test_a_missing_or_implausible_pixel_size_names_the_option(drawn, tmp_path, p
 def test_a_tile_that_cannot_be_read_fails_the_image(drawn):
     class Torn(DrawnSlide):
         def read(self, box, reduction):
-            if box.left > 400 and box.width != 256:
+            if box.left > 300:
                 raise AllredError("torn")
             return super().read(box, reduction)
 

@@ -16,7 +16,7 @@ from allred.stains import SlideColour
 Map = NDArray[np.float32]
 Pixel = TypeVar("Pixel", np.uint8, np.uint16)
 
-MARGIN_PX = 160
+MARGIN_PX = 128
 _NUCLEUS_MARGIN_PX = 64
 _PEAK_NEIGHBOURHOOD = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 # Nine points within 2 um of the centre: inside even a lymphocyte.

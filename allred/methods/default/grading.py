@@ -43,7 +43,8 @@ class NuclearDab:
         is_sure = (found["centre"] * stained >= TUNING.sure_positive) & ~is_ink
         sure_nearby = neighbours.sum(is_sure)
         # Saturated DAB can pass for pigment, and faint DAB for none. Among sure positives, density decides.
-        is_stain = (sure_nearby >= np.where(stained >= min_stained, 0.9, 2)) & ~is_ink
+        support = np.maximum(sure_nearby, blackness * sure_nearby.mean())
+        is_stain = (support >= np.where(stained >= min_stained, *TUNING.sure_nearby)) & ~is_ink
 
         gain = contrast_gain(density[is_stain & is_brown], density[stained < min_stained])
         od = (gain * own_od).round(3).astype(np.float32)
@@ -53,8 +54,9 @@ class NuclearDab:
             made & (od >= weak_od * TUNING.stain_doubt) & (stained >= min_stained) & stands_out & ~may_be_soot
         )
         is_enough = (od >= weak_od / TUNING.stain_doubt) | (gain * excess_od >= weak_od)
-        # Ink lies in places, so a colour that is odd nearly everywhere may be the scanner's.
-        may_be_stain = (stained >= min_stained) & (~is_ink | _is_most(is_ink))
+        # The network overlooks the faintest stain, and a colour that is odd everywhere may be the scanner's.
+        is_plausible = (stained >= min_stained) | (neighbours.mean(is_enough) >= TUNING.common_share)
+        may_be_stain = is_plausible & (~is_ink | _is_most(is_ink))
         return cls(od, gain, Call(sure, made, made | (is_enough & may_be_stain)))
 
 
@@ -62,16 +64,18 @@ def _odd_colours(density: Values, is_brown: Mask, neighbours: Neighbours) -> tup
     """Places where many brown objects are too coloured for DAB, and too black. A few such are just stain."""
 
     def where_common(is_odd: Mask) -> Mask:
-        return neighbours.sum(is_odd & is_brown) > TUNING.inked_share * (neighbours.sum(is_brown) + 1)
+        return neighbours.sum(is_odd & is_brown) > TUNING.common_share * (neighbours.sum(is_brown) + 1)
 
     red, green, blue = density.T
     greenest, pinkest = TUNING.off_plane_share
     off_plane = off_plane_share(density)
-    is_orange = red < TUNING.orange_red_over_green * green
+    is_orange = (red < TUNING.orange_red_over_green * green) & (blue >= TUNING.ink_od)
+    if _is_most(where_common(is_orange)):  # the DAB of a vivid scan
+        is_orange[:] = False
     is_coloured = (off_plane < greenest) | (off_plane > pinkest) | is_orange
-    has_hue = density.min(axis=1) < TUNING.soot_od  # in black, the hue is noise
+    has_hue = density.min(axis=1) < TUNING.ink_od  # in black, the hue is noise
     return has_hue & where_common(is_coloured & has_hue), where_common(
-        (blue <= red) & (blue >= TUNING.soot_od)
+        (blue <= red) & (blue >= TUNING.ink_od)
     )
 
 

@@ -24,18 +24,20 @@ class Tuning(NamedTuple):
     most_background_od: float = 0.2
     """More than this around a clearly stained nucleus is its own stain, spilled."""
     sure_positive: float = 0.4
-    """Peak height times the probability of nuclear stain. Lesser objects need such a nucleus nearby."""
+    """Peak height times the probability of nuclear stain. So high, it is surely a stained nucleus."""
+    sure_nearby: tuple[float, float] = (0.9, 2.0)
+    """Such nuclei that a brown object needs nearby, itself included, if the network believes it and if not."""
     nearly_black_od: tuple[float, float] = (0.42, 0.58)
     """In a stained nucleus's clearest channel. So dark, DAB is grey, and would be unmixed as counterstain."""
 
     off_plane_share: tuple[float, float] = (-0.32, 0.18)
     """The colour of real stained nuclei lies within these. Green ink is below, and red ink above."""
-    orange_red_over_green: float = 0.27
-    """In density. DAB gives 0.5 or more, or 0.3 in a vivid scan, and orange ink 0.1."""
-    soot_od: float = 0.8
-    """So dark, and with no trace of brown, it may be carbon or black ink."""
-    inked_share: float = 0.3
-    """Of the brown objects nearby, those that must have the colour of ink."""
+    orange_red_over_green: float = 0.42
+    """In density. Thick DAB gives 0.5 or more, and orange ink on tissue 0.1 to 0.4."""
+    ink_od: float = 0.8
+    """Ink and carbon are at least this dark. In every channel, it is black."""
+    common_share: float = 0.3
+    """An odd colour or a faint brown in this share of the objects nearby is no accident."""
 
     black_od: float = 1.0
     """The mean density of saturated nuclei on most scanners."""
