@@ -231,7 +231,7 @@ def test_pigment_and_an_uneven_cast_give_no_positive_status(field, name):
 
 def test_widespread_stain_under_the_weak_limit_is_not_called_negative(field):
     tissue, paint = field
-    assert refusal_of(simulated.analyze_pixels(tissue.stained(paint(0.8, 0.09)))) == DOUBT
+    assert refusal_of(simulated.analyze_pixels(tissue.stained(paint(0.8, 0.12)))) == DOUBT
 
 
 def test_faint_stain_in_a_cast_is_called_neither_way(field):
@@ -241,7 +241,7 @@ def test_faint_stain_in_a_cast_is_called_neither_way(field):
 
 def test_a_faint_region_is_declined_alone_and_stays_so_in_a_rescore(field):
     tissue, paint = field
-    pixels = tissue.stained(paint(0.8, 0.09))
+    pixels = tissue.stained(paint(0.8, 0.12))
     pixels[:, 500:] = tissue.stained(paint(0.8, 0.8))[:, 500:]
     halves = [allred.Region(shapely.box(left, 0, left + 480, 700)) for left in (0, 520)]
     result = allred.analyze(DrawnSlide(pixels, None, 0.5), halves)

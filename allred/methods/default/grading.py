@@ -49,15 +49,14 @@ class NuclearDab:
         gain = contrast_gain(density[is_stain & is_brown], density[stained < min_stained])
         od = (gain * own_od).round(3).astype(np.float32)
         made = is_stain & (od >= np.float32(weak_od))
+        loose_od, strict_od = weak_od * np.array(TUNING.stain_doubt)
         stands_out = is_sure | (excess_od >= 2 * around_od) | (own_od >= TUNING.black_od)
-        sure = (
-            made & (od >= weak_od * TUNING.stain_doubt) & (stained >= min_stained) & stands_out & ~may_be_soot
-        )
-        is_enough = (od >= weak_od / TUNING.stain_doubt) | (gain * excess_od >= weak_od)
-        # The network overlooks the faintest stain, and a colour that is odd everywhere may be the scanner's.
-        is_plausible = (stained >= min_stained) | (neighbours.mean(is_enough) >= TUNING.common_share)
-        may_be_stain = is_plausible & (~is_ink | _is_most(is_ink))
-        return cls(od, gain, Call(sure, made, made | (is_enough & may_be_stain)))
+        is_believed = stained >= min_stained
+        sure = made & is_believed & (od >= strict_od) & stands_out & ~may_be_soot
+        is_enough = (od >= loose_od) | (gain * excess_od >= weak_od)
+        # Ink lies in places, so a colour that is odd nearly everywhere may be the scanner's.
+        possible = made | (is_believed & is_enough & (~is_ink | _is_most(is_ink)))
+        return cls(od, gain, Call(sure, made, possible))
 
 
 def _odd_colours(density: Values, is_brown: Mask, neighbours: Neighbours) -> tuple[Mask, Mask]:
@@ -69,14 +68,16 @@ def _odd_colours(density: Values, is_brown: Mask, neighbours: Neighbours) -> tup
     red, green, blue = density.T
     greenest, pinkest = TUNING.off_plane_share
     off_plane = off_plane_share(density)
-    is_orange = (red < TUNING.orange_red_over_green * green) & (blue >= TUNING.ink_od)
+    is_orange = red < green * np.interp(blue, (0, TUNING.ink_od), TUNING.orange_red_over_green)
     if _is_most(where_common(is_orange)):  # the DAB of a vivid scan
         is_orange[:] = False
     is_coloured = (off_plane < greenest) | (off_plane > pinkest) | is_orange
     has_hue = density.min(axis=1) < TUNING.ink_od  # in black, the hue is noise
-    return has_hue & where_common(is_coloured & has_hue), where_common(
-        (blue <= red) & (blue >= TUNING.ink_od)
-    )
+    is_inked = where_common(is_coloured & has_hue)
+    # At its edge, ink thins out to the colour of stain.
+    is_inked |= neighbours.mean(is_inked) > TUNING.common_share
+    is_sooty = where_common((blue <= red) & (blue >= TUNING.ink_od))
+    return is_inked & has_hue, is_sooty
 
 
 def _is_most(mask: Mask) -> bool:

@@ -32,12 +32,12 @@ class Tuning(NamedTuple):
 
     off_plane_share: tuple[float, float] = (-0.32, 0.18)
     """The colour of real stained nuclei lies within these. Green ink is below, and red ink above."""
-    orange_red_over_green: float = 0.42
-    """In density. Thick DAB gives 0.5 or more, and orange ink on tissue 0.1 to 0.4."""
+    orange_red_over_green: tuple[float, float] = (0.1, 0.42)
+    """In density, from pale to as dark as ink. DAB stays above it: 0.3 if thin and vivid, 0.5 if thick."""
     ink_od: float = 0.8
     """Ink and carbon are at least this dark. In every channel, it is black."""
     common_share: float = 0.3
-    """An odd colour or a faint brown in this share of the objects nearby is no accident."""
+    """An odd colour in this share of the objects nearby is no accident."""
 
     black_od: float = 1.0
     """The mean density of saturated nuclei on most scanners."""
@@ -52,8 +52,8 @@ class Tuning(NamedTuple):
 
     tumor_doubt: tuple[float, float] = (0.8, 1.8)
     """Between these multiples of its limit, a probability is uncertain. The limit errs towards keeping."""
-    stain_doubt: float = 1.5
-    """DAB within this factor of the weak limit is uncertain."""
+    stain_doubt: tuple[float, float] = (0.65, 1.25)
+    """Between these multiples of the weak limit, DAB is uncertain."""
 
 
 TUNING = Tuning()
