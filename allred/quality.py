@@ -36,7 +36,7 @@ def is_clearly_another_status(other: Counts, counted: Counts, marker: Marker) ->
     if counted.is_under_1_percent and not other.is_under_1_percent:
         # A false negative costs a patient the therapy, so just under 1% any higher count is taken seriously.
         is_material = _is_near(counted, 1) or not _is_near(other, 1)
-        return is_material and other.positive >= scoring.MIN_CONTROL_POSITIVES
+        return is_material and max(counted.positive, other.positive) >= scoring.MIN_CONTROL_POSITIVES
     crossed = {
         1: other.is_under_1_percent != counted.is_under_1_percent,
         10: other.is_over_10_percent != counted.is_over_10_percent and marker is Marker.ER,

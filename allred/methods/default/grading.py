@@ -37,7 +37,8 @@ class NuclearDab:
         blackness = is_brown * np.interp(density.min(axis=1), TUNING.nearly_black_od, (0, 1))
         spilled_od = (around_od - TUNING.most_background_od).clip(0)
         own_od = above_od.clip(0) + spilled_od * stained * is_brown
-        own_od += blackness * (np.linalg.norm(density, axis=1) - around_od - own_od).clip(0)
+        is_grey = density[:, 2] <= density[:, 0]
+        own_od += blackness * is_grey * (np.linalg.norm(density, axis=1) - around_od - own_od).clip(0)
 
         is_ink, may_be_soot = _odd_colours(density, is_brown, neighbours)
         is_sure = (found["centre"] * stained >= TUNING.sure_positive) & ~is_ink
@@ -50,7 +51,7 @@ class NuclearDab:
         od = (gain * own_od).round(3).astype(np.float32)
         made = is_stain & (od >= np.float32(weak_od))
         loose_od, strict_od = weak_od * np.array(TUNING.stain_doubt)
-        stands_out = is_sure | (excess_od >= 2 * around_od) | (own_od >= TUNING.black_od)
+        stands_out = is_sure | (excess_od >= TUNING.over_background * around_od) | (own_od >= TUNING.black_od)
         is_believed = stained >= min_stained
         sure = made & is_believed & (od >= strict_od) & stands_out & ~may_be_soot
         is_enough = (od >= loose_od) | (gain * excess_od >= weak_od)
@@ -68,7 +69,7 @@ def _odd_colours(density: Values, is_brown: Mask, neighbours: Neighbours) -> tup
     red, green, blue = density.T
     greenest, pinkest = TUNING.off_plane_share
     off_plane = off_plane_share(density)
-    is_orange = red < green * np.interp(blue, (0, TUNING.ink_od), TUNING.orange_red_over_green)
+    is_orange = red < green * np.where(blue < TUNING.ink_od, *TUNING.orange_red_over_green)
     if _is_most(where_common(is_orange)):  # the DAB of a vivid scan
         is_orange[:] = False
     is_coloured = (off_plane < greenest) | (off_plane > pinkest) | is_orange

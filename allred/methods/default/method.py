@@ -17,6 +17,7 @@ from allred.methods.default.neighbours import Neighbours
 from allred.methods.default.parameters import Parameters
 from allred.methods.default.peaks import are_nuclei
 from allred.methods.default.tumor import tumor_call
+from allred.methods.default.tuning import TUNING
 from allred.methods.interface import EVERY_NUCLEUS_COUNTED, Columns, Conclusion, Detector
 from allred.methods.model_folder import ModelFolder
 from allred.methods.runtime import load_network
@@ -96,7 +97,7 @@ def _with_neighbours(found: Columns, rows: np.ndarray, pixel_size: PixelSize) ->
 
 
 def _contrast_flags(gains: Sequence[float]) -> list[Flag]:
-    if (gain := max(gains, default=1)) < 1.5:
+    if (gain := max(gains, default=1)) < TUNING.notable_gain:
         return []
     message = (
         f"The darkest nuclei show a scan of low contrast, so DAB was multiplied by up to {gain:.1f}. "

@@ -4,10 +4,7 @@ from typing import NamedTuple
 
 
 class Tuning(NamedTuple):
-    """A pair is the range over which a rule fades in, so that a slight change of colour moves no score far.
-
-    `_od` is optical density, and a number without a unit is a ratio, a probability or a count.
-    """
+    """`_od` is optical density. A number without a unit is a ratio, a probability or a count."""
 
     neighbourhood_um: float = 40.0
     """The width of "nearby": a few cells each way."""
@@ -23,6 +20,8 @@ class Tuning(NamedTuple):
     """DAB above the surroundings that no noise or cast gives."""
     most_background_od: float = 0.2
     """More than this around a clearly stained nucleus is its own stain, spilled."""
+    over_background: float = 2.0
+    """Brown that stands out from its background by less may be a dried edge."""
     sure_positive: float = 0.4
     """Peak height times the probability of nuclear stain. So high, it is surely a stained nucleus."""
     sure_nearby: tuple[float, float] = (0.9, 2.0)
@@ -32,8 +31,8 @@ class Tuning(NamedTuple):
 
     off_plane_share: tuple[float, float] = (-0.32, 0.18)
     """The colour of real stained nuclei lies within these. Green ink is below, and red ink above."""
-    orange_red_over_green: tuple[float, float] = (0.1, 0.42)
-    """In density, from pale to as dark as ink. DAB stays above it: 0.3 if thin and vivid, 0.5 if thick."""
+    orange_red_over_green: tuple[float, float] = (0.2, 0.42)
+    """In density, if pale and if as dark as ink. DAB stays above: 0.3 if thin and vivid, 0.5 if thick."""
     ink_od: float = 0.8
     """Ink and carbon are at least this dark. In every channel, it is black."""
     common_share: float = 0.3
@@ -43,6 +42,10 @@ class Tuning(NamedTuple):
     """The mean density of saturated nuclei on most scanners."""
     black_point_nuclei: int = 10
     """Fewer say nothing of the scanner."""
+    extreme_percentile: float = 80.0
+    """The darkest and the brownest nuclei are those above it, so that no single one decides."""
+    notable_gain: float = 1.5
+    """From here on, the correction moves nuclei by a grade, and is flagged."""
     gain_range: tuple[float, float] = (0.6, 2.4)
     """From a scanner that crushes its blacks to the palest one seen."""
     grey_blue_over_red: tuple[float, float] = (1.3, 1.5)
