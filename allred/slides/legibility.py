@@ -33,6 +33,9 @@ def stain_flags(overview: Rgb, samples: Sequence[Rgb], colour: SlideColour) -> l
             _refusal("not_brightfield", "The image is dark, as in fluorescence, not a brightfield slide.")
         ]
 
+    # No lamp is magenta. Where the clearest gaps are, they hold eosin, which must not be taken out as white.
+    red, green, blue = colour.white_rgb
+    colour = SlideColour((red, max(green, min(red, blue)), blue))
     density = np.concatenate(
         [colour.optical_density(cv2.blur(s, (3, 3))[::3, ::3]).reshape(-1, 3) for s in samples]
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from allred.result import Flag
 from allred.slides.colour import haematoxylin, white_point
@@ -40,23 +41,33 @@ class Survey:
             samples = glass = [view.read(view.bounds)]
         else:
             # Overviews differ between a file and a server, so they only say where to look.
-            samples = sample(view, Blocks.of_tissue(view, tissue), map_reads)
-            glass = sample(view, Blocks.of_glass(view, tissue), map_reads, _GLASS_SAMPLES)
+            on_tissue = Blocks.of_tissue(view, tissue)
+            samples = sample(view, on_tissue, map_reads)
+            glass = _glass_beside(view, on_tissue, Blocks.of_glass(view, tissue), map_reads)
         white_rgb = white_point(glass)
         colour = SlideColour(white_rgb, haematoxylin(samples, white_rgb))
         return cls(tissue, colour, samples, stain_flags(tissue.overview, samples, colour))
 
 
-def sample(
-    view: ScaledSlide,
-    blocks: Blocks,
-    map_reads: MapReads,
-    count: int = _TISSUE_SAMPLES,
-) -> list[Rgb]:
-    """A few squares, spread over the chosen blocks. A small change in those seldom changes the choice."""
+def sample(view: ScaledSlide, blocks: Blocks, map_reads: MapReads) -> list[Rgb]:
+    """A few squares, spread over the chosen blocks."""
+    return _read_best(view, _cover(blocks), _TISSUE_SAMPLES, map_reads)
+
+
+def _glass_beside(view: ScaledSlide, tissue: Blocks, glass: Blocks, map_reads: MapReads) -> list[Rgb]:
+    """Squares that hold both, since glass far from the tissue may lie outside the coverslip."""
+    return _read_best(view, np.minimum(_cover(tissue), _cover(glass) + 1), _GLASS_SAMPLES, map_reads)
+
+
+def _cover(blocks: Blocks) -> NDArray[np.intp]:
+    """The number of chosen blocks in each square."""
     side = _SAMPLE_PX // BLOCK_PX
     padded = np.pad(blocks.chosen, [(0, -length % side) for length in blocks.chosen.shape])
-    cover = padded.reshape(-1, side, padded.shape[1] // side, side).sum(axis=(1, 3))
+    return padded.reshape(-1, side, padded.shape[1] // side, side).sum(axis=(1, 3))
+
+
+def _read_best(view: ScaledSlide, cover: NDArray[np.intp], count: int, map_reads: MapReads) -> list[Rgb]:
+    """The squares have a fixed rank, so that a small change in the cover seldom changes the choice."""
     squares = np.argwhere(cover >= cover.max() / 2)
     chosen = squares[np.argsort(squares @ _EVEN_STEPS % 1)[:count]].tolist()
     boxes = [Box(x, y, x + 1, y + 1).scaled(_SAMPLE_PX).overlap(view.bounds) for y, x in chosen]

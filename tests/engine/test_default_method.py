@@ -136,6 +136,11 @@ def test_h_and_e_is_declined_however_blue(data):
         assert refusal_of(result) == "wrong_stain", image.name
 
 
+def test_pale_h_and_e_with_no_glass_is_declined(data):
+    result = allred.analyze(data / "tnbc" / "20.jpg", settings=allred.Settings(pixel_size_um=0.25))
+    assert refusal_of(result) == "wrong_stain"
+
+
 def test_the_overview_does_not_set_the_colours():
     class Served(DrawnSlide):
         def overview(self, max_side_px):
