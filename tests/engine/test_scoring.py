@@ -11,8 +11,10 @@ from hypothesis import strategies as st
 from allred.assessment import assess
 from allred.cells import Cells
 from allred.display import percent_text
+from allred.quality import is_clearly_another_status
 from allred.regions import Region, Role
 from allred.result import Flag, Run
+from allred.scoring import Counts
 from allred.settings import Marker, MethodName
 
 TUMOUR = Region(shapely.box(0, 0, 10, 10), "Tumour")
@@ -187,3 +189,21 @@ def test_a_specimen_with_no_tumour_found_does_not_get_the_score_of_a_separate_pi
 def test_a_flag_lists_only_the_first_of_many_empty_regions():
     empty = [Region(CONTROL.geometry, f"R{number}") for number in range(50)]
     assert "R8, R9 and 40 more." in score(600, 0, 0, 0, regions=[TUMOUR, *empty]).flags[-1].message
+
+
+@pytest.mark.parametrize(
+    ("counted", "other", "marker", "is_another"),
+    [
+        (90, 110, "ER", False),
+        (90, 140, "ER", True),
+        (90, 140, "PR", False),
+        (30, 0, "ER", True),
+        (12, 8, "ER", False),
+        (7, 11, "ER", True),
+        (0, 11, "ER", False),
+        (0, 40, "PR", True),
+    ],
+)
+def test_only_a_count_well_across_a_cut_off_is_another_status(counted, other, marker, is_another):
+    first, second = (Counts(1000 - positive, positive, 0, 0) for positive in (counted, other))
+    assert is_clearly_another_status(second, first, Marker(marker)) is is_another

@@ -25,7 +25,7 @@ class Tuning(NamedTuple):
     sure_positive: float = 0.4
     """Peak height times the probability of nuclear stain. So high, it is surely a stained nucleus."""
     sure_nearby: tuple[float, float] = (0.9, 2.0)
-    """Such nuclei that a brown object needs nearby, itself included, if the network believes it and if not."""
+    """Such nuclei that a brown object needs nearby, with itself, if the network believes it and if not."""
     nearly_black_od: tuple[float, float] = (0.42, 0.58)
     """In a stained nucleus's clearest channel. So dark, DAB is grey, and would be unmixed as counterstain."""
 
