@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from allred.errors import AllredError
     from allred.pipeline import analyze
-    from allred.regions import Region, Role
+    from allred.regions.areas import Region, Role
     from allred.result import Result
     from allred.settings import Settings
 
@@ -19,9 +19,9 @@ __all__ = ["AllredError", "Region", "Result", "Role", "Settings", "analyze"]
 
 _MODULE_OF = {
     "AllredError": "errors",
-    "Region": "regions",
+    "Region": "regions.areas",
     "Result": "result",
-    "Role": "regions",
+    "Role": "regions.areas",
     "Settings": "settings",
     "analyze": "pipeline",
 }

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from allred import quality, scoring
 from allred.cells import Cells, count_grades
 from allred.display import names_text
-from allred.regions import Membership, Region, Role, has_role
+from allred.regions.areas import Membership, Region, Role, has_role
 from allred.result import Flag, Reading, RegionReading, Result, Run
 from allred.scoring import Control, Counts, Status
 
@@ -45,7 +45,7 @@ def assess(
         if index in controls:
             counts = count_grades(inside.grade)
             reading = _declined(counts, counts, controls[index], [_CONTROL_NOTE])
-        elif region.role is Role.EXCLUDE:
+        elif region.role is Role.EXCLUDE or region.role.is_example:
             reading = _declined(inside.tumor_counts(), inside.tumor_counts(), control, [])
         else:
             reading = read(inside, control, run, [*declined, *doubts(index, members.rows[index])])

@@ -14,7 +14,7 @@ from allred.display import percent_text
 from allred.errors import AllredError
 from allred.evaluation.matching import Rows, match_points
 from allred.quality import is_doubt
-from allred.regions import Membership, Role
+from allred.regions.areas import Membership, Role
 from allred.result import Correction, Flag, Reading, RegionReading, Result, Run, Summary
 from allred.scoring import Control, Counts, Grade, status
 from allred.tables.labels import ADVICE, UNKNOWN

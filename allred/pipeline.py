@@ -6,6 +6,7 @@ from functools import partial
 from os import PathLike
 from pathlib import Path
 from threading import Semaphore
+from typing import Self
 
 import cv2
 import msgspec
@@ -17,9 +18,9 @@ from allred.assessment import assess
 from allred.cells import Cells
 from allred.cores import granted_cores
 from allred.methods import load_method
-from allred.methods.interface import Columns, Method
-from allred.region_files import RegionFile, read_region_file
-from allred.regions import Membership, Region, Role, has_role, with_unique_names
+from allred.methods.interface import Columns
+from allred.regions.areas import Membership, Region, Role, has_role, with_unique_names
+from allred.regions.files import RegionFile, read_region_file
 from allred.result import Flag, Result, Run
 from allred.settings import Settings
 from allred.slides.files import open_slide
@@ -54,64 +55,111 @@ def analyze(
         with open_slide(Path(slide)) as opened:
             return analyze(opened, regions, settings, progress)
 
-    settings = settings or Settings()
     if isinstance(regions, str | PathLike):
         regions = read_region_file(regions, slide)
-    file = regions if isinstance(regions, RegionFile) else None
-    regions = regions.regions if isinstance(regions, RegionFile) else with_unique_names(regions)
-    pixel_size = checked_pixel_size(slide, settings.pixel_size_um)
-    method = load_method(settings.method, settings.model)
-    view = ScaledSlide(slide, pixel_size, method.pixel_size_um)
-    workers = settings.workers or granted_cores()
+    with Analyzer(slide, settings or Settings()) as analyzer:
+        return analyzer.analyze(regions, progress)
 
-    cv2.setNumThreads(1)  # the tile loop owns the cores
-    pool = ThreadPoolExecutor(workers + slide.waiting_readers)
-    try:
-        survey = Survey.of(view, pixel_size, pool.map)
+
+class Analyzer:
+    """A surveyed slide. Each set of regions is scored on its own, and several threads may ask at once."""
+
+    def __init__(self, slide: Slide, settings: Settings) -> None:
+        self.slide, self.settings = slide, settings
+        self.pixel_size = checked_pixel_size(slide, settings.pixel_size_um)
+        self.workers = settings.workers or granted_cores()
+        self._method = load_method(settings.method, settings.model)
+        self._view = ScaledSlide(slide, self.pixel_size, self._method.pixel_size_um)
+        self._cores = Semaphore(self.workers)
+        cv2.setNumThreads(1)  # the tile loop owns the cores
+        self._pool = ThreadPoolExecutor(self.workers + slide.waiting_readers)
+
+    def __enter__(self) -> Self:
+        try:
+            self.survey = Survey.of(self._view, self.pixel_size, self._pool.map)
+            self._detect = self._method.detector(self.survey.colour, self.survey.samples)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def analyze(
+        self, regions: Iterable[Region] | RegionFile = (), progress: Progress | None = None
+    ) -> Result:
+        view, survey, method = self._view, self.survey, self._method
+        file = regions if isinstance(regions, RegionFile) else None
+        regions = regions.regions if isinstance(regions, RegionFile) else with_unique_names(regions)
         blocks, skipped = _blocks_to_read(view, survey.tissue, regions)
         is_whole = not has_role(regions, Role.INCLUDE)
-        scored = survey.samples if is_whole else sample(view, blocks, pool.map)
+        scored = survey.samples if is_whole else sample(view, blocks, self._pool.map)
         focus = focus_flags(scored, method.pixel_size_um)
-        tiles = list(blocks.tiles(settings.tile_px, method.margin_px))
-        find = _tile_finder(view, blocks, method, survey, Semaphore(workers))
+
+        found = _merged(self._found_by_tile(blocks, progress), regions)
+        cells, method_flags, doubts = method.conclude(found, self.pixel_size, self.settings)
+        if is_whole:
+            regions = with_unique_names([*regions, *_pieces(survey.tissue, cells)])
+        run = self._run(blocks, file)
+        frame = file.frame_flags(partial(_share_on_tissue, view, survey.tissue), "the tissue") if file else []
+        size = _pixel_size_flags(self.slide.pixel_size, self.pixel_size)
+        cautions = [*frame, *size, *focus, *method_flags, *skipped]
+        # On another stain, what was measured as DAB means nothing.
+        if any(flag.declines for flag in survey.flags):
+            result = assess(cells, regions, run, survey.flags)
+        else:
+            result = assess(cells, regions, run, [*survey.flags, *cautions], lambda _, rows: doubts(rows))
+        return msgspec.structs.replace(result, overview=survey.tissue.overview)
+
+    def _found_by_tile(self, blocks: Blocks, progress: Progress | None) -> list[Columns]:
+        tiles = list(blocks.tiles(self.settings.tile_px, self._method.margin_px))
         by_tile = []
         # An empty box stands in when there is nothing to read, so that the columns exist.
-        for columns in pool.map(find, tiles or [Box(0, 0, 0, 0)]):
+        for columns in self._pool.map(partial(self._find, blocks), tiles or [Box(0, 0, 0, 0)]):
             by_tile.append(columns)
             if progress and tiles:
                 progress(len(by_tile), len(tiles))
-    finally:
-        pool.shutdown(cancel_futures=True)
+        return by_tile
 
-    cells, method_flags, doubts = method.conclude(_merged(by_tile, regions), pixel_size, settings)
-    if is_whole:
-        regions = with_unique_names([*regions, *_pieces(survey.tissue, cells)])
-    run = Run(
-        marker=settings.marker,
-        method=settings.method,
-        software_version=__version__,
-        model_hash=method.model.hash,
-        grade_limits_od=method.grade_limits_od,
-        settings={"all_nuclei": settings.all_nuclei, "tile_px": settings.tile_px, "workers": workers},
-        image=slide.name,
-        width_px=slide.width_px,
-        height_px=slide.height_px,
-        bounds_origin_px=slide.bounds_origin_px,
-        pixel_size_um=pixel_size.x_um,
-        pixel_height_um=pixel_size.y_um,
-        pixel_size_source=pixel_size.source,
-        white_point_rgb=survey.colour.white_rgb,
-        analyzed_area_mm2=_area_mm2(view, blocks),
-        reader_notes={**slide.notes, **({"region_frame": file.note} if file else {})},
-    )
-    frame = file.frame_flags(partial(_share_on_tissue, view, survey.tissue), "the tissue") if file else []
-    cautions = [*frame, *_pixel_size_flags(slide.pixel_size, pixel_size), *focus, *method_flags, *skipped]
-    # On another stain, what was measured as DAB means nothing.
-    if any(flag.declines for flag in survey.flags):
-        result = assess(cells, regions, run, survey.flags)
-    else:
-        result = assess(cells, regions, run, [*survey.flags, *cautions], lambda _, rows: doubts(rows))
-    return msgspec.structs.replace(result, overview=survey.tissue.overview)
+    def _find(self, blocks: Blocks, tile: Box) -> Columns:
+        """The nuclei whose centres lie in a tile, in full-resolution pixels."""
+        view, window = self._view, tile.grown(self._method.margin_px)
+        pixels = view.read(window, self.survey.colour.white_rgb)
+        with self._cores:
+            found = self._detect(pixels)
+        x_px, y_px = found["x_px"].astype(float) + window.left, found["y_px"].astype(float) + window.top
+        is_own = (x_px >= tile.left) & (x_px < tile.right) & (y_px >= tile.top) & (y_px < tile.bottom)
+        is_own[is_own] = blocks.hold(x_px[is_own], y_px[is_own])
+        # Rounded here, so that a table read back falls in the same regions.
+        found |= {"x_px": (x_px * view.step_x_px).round(1), "y_px": (y_px * view.step_y_px).round(1)}
+        is_own &= (found["x_px"] < view.slide.width_px) & (found["y_px"] < view.slide.height_px)
+        return {name: column[is_own] for name, column in found.items()}
+
+    def _run(self, blocks: Blocks, file: RegionFile | None) -> Run:
+        slide, settings = self.slide, self.settings
+        return Run(
+            marker=settings.marker,
+            method=settings.method,
+            software_version=__version__,
+            model_hash=self._method.model.hash,
+            grade_limits_od=self._method.grade_limits_od,
+            settings={
+                "all_nuclei": settings.all_nuclei,
+                "tile_px": settings.tile_px,
+                "workers": self.workers,
+            },
+            image=slide.name,
+            width_px=slide.width_px,
+            height_px=slide.height_px,
+            bounds_origin_px=slide.bounds_origin_px,
+            pixel_size_um=self.pixel_size.x_um,
+            pixel_height_um=self.pixel_size.y_um,
+            pixel_size_source=self.pixel_size.source,
+            white_point_rgb=self.survey.colour.white_rgb,
+            analyzed_area_mm2=_area_mm2(self._view, blocks),
+            reader_notes={**slide.notes, **({"region_frame": file.note} if file else {})},
+        )
 
 
 def _blocks_to_read(
@@ -153,28 +201,6 @@ def _pixel_size_flags(stated: PixelSize | None, used: PixelSize) -> list[Flag]:
 def _share_on_tissue(view: ScaledSlide, tissue: Tissue, regions: Sequence[Region]) -> float:
     outlined = Blocks.touching(view, shapely.union_all([region.geometry for region in regions]))
     return (outlined & Blocks.of_tissue(view, tissue)).area_px / max(1, outlined.area_px)
-
-
-def _tile_finder(
-    view: ScaledSlide, blocks: Blocks, method: Method, survey: Survey, cores: Semaphore
-) -> Callable[[Box], Columns]:
-    detect = method.detector(survey.colour, survey.samples)
-
-    def find(tile: Box) -> Columns:
-        """The nuclei whose centres lie in a tile, in full-resolution pixels."""
-        window = tile.grown(method.margin_px)
-        pixels = view.read(window, survey.colour.white_rgb)
-        with cores:
-            found = detect(pixels)
-        x_px, y_px = found["x_px"].astype(float) + window.left, found["y_px"].astype(float) + window.top
-        is_own = (x_px >= tile.left) & (x_px < tile.right) & (y_px >= tile.top) & (y_px < tile.bottom)
-        is_own[is_own] = blocks.hold(x_px[is_own], y_px[is_own])
-        # Rounded here, so that a table read back falls in the same regions.
-        found |= {"x_px": (x_px * view.step_x_px).round(1), "y_px": (y_px * view.step_y_px).round(1)}
-        is_own &= (found["x_px"] < view.slide.width_px) & (found["y_px"] < view.slide.height_px)
-        return {name: column[is_own] for name, column in found.items()}
-
-    return find
 
 
 def _merged(by_tile: Sequence[Columns], regions: Sequence[Region]) -> Columns:

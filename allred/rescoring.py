@@ -11,17 +11,17 @@ from numpy.typing import NDArray
 
 from allred import __version__
 from allred.cells import Cells
-from allred.cohort.folders import new_subfolder
-from allred.cohort.receipt import Receipt, content_id
 from allred.corrections import correct, score_points
 from allred.errors import AllredError, PixelSizeError
-from allred.region_files import read_region_file
-from allred.region_frame import RegionFrame
-from allred.regions import Membership, Region, Role, has_role
+from allred.regions.areas import Membership, Region, Role, has_role
+from allred.regions.files import read_region_file
+from allred.regions.frame_names import RegionFrame
 from allred.report import files
 from allred.result import Result, Run, Summary
 from allred.settings import Marker, MethodName
 from allred.slides.slide import Slide
+from allred.study.folders import new_subfolder
+from allred.study.receipt import Receipt, content_id
 from allred.tables.points import UNKNOWN, Frame, read_points
 
 _SPREADSHEET_ROWS = 2**20 - 1

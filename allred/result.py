@@ -1,6 +1,6 @@
 """What an analysis says. `Summary` is the content of result.json."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import shapely
@@ -8,7 +8,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from allred.cells import Cells
-from allred.regions import Region, Role
+from allred.regions.areas import Region, Role
 from allred.scoring import Allred, Control, Counts, Status
 from allred.settings import Marker, MethodName
 
@@ -83,11 +83,24 @@ class Correction(Struct, frozen=True, kw_only=True):
     """The share of tumour nuclei that the person could see."""
 
 
+class Override(Struct, frozen=True, kw_only=True):
+    """A person's last word on a result."""
+
+    kind: Literal["refusal_lifted", "own_score"]
+    by: str
+    at: str
+    """An ISO 8601 time, with its offset."""
+    reason: str = ""
+    automatic: Reading
+    """What the result said before."""
+
+
 class Summary(Reading, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     regions: tuple[RegionReading, ...]
     run: Run
     correction: Correction | None = None
+    override: Override | None = None
 
     def outlines(self) -> list[Region]:
         return [

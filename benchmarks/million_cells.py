@@ -23,7 +23,7 @@ from allred.assessment import assess
 from allred.cells import Cells
 from allred.demo import draw_slide
 from allred.evaluation.matching import match_points
-from allred.regions import Region
+from allred.regions.areas import Region
 from allred.report import files
 from allred.report.page import render_report
 from allred.result import Result, Run

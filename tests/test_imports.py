@@ -7,9 +7,9 @@ import allred
 
 # From the bottom up. A module imports only from those before it.
 ORDER = """
-    errors cores settings region_frame stains scoring display cells regions result quality assessment
-    slides methods demo report tables region_files pipeline
-    cluster cohort evaluation corrections rescoring training cytomine app_engine cli __main__
+    errors cores settings regions.frame_names stains scoring display cells regions.areas regions.tumor_area
+    result quality assessment slides methods demo report tables regions pipeline
+    cluster study evaluation corrections rescoring training cytomine app_engine cli __main__
 """.split()  # noqa: SIM905
 PACKAGE = Path(allred.__file__).parent
 
@@ -24,12 +24,17 @@ def imports():
                     yield path.relative_to(PACKAGE), f"{prefix}{alias.name}".split(".")
 
 
+def rank(parts):
+    module = ".".join(parts[:2])
+    return ORDER.index(module if module in ORDER else parts[0])
+
+
 def test_imports_point_downwards():
     upwards = [
         f"{path} imports {'.'.join(name)}"
         for path, name in imports()
         if name[0] == "allred" and set(name[1:2]) & set(ORDER) and path != Path("__init__.py")
-        if ORDER.index(name[1]) > ORDER.index(path.with_suffix("").parts[0])
+        if rank(name[1:]) > rank(path.with_suffix("").parts)
     ]
     assert not upwards
 

@@ -11,7 +11,7 @@ from shapely import affinity
 from shapely.geometry.base import BaseGeometry
 
 from allred.errors import AllredError
-from allred.regions import Region, Role, has_role
+from allred.regions.areas import Region, Role, has_role
 from allred.settings import DEFAULT_MAX_POINTS, Marker, MethodName, Settings
 from allred.slides.slide import TURNED, Slide
 

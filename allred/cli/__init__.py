@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from allred.cli import bundle, cytomine, demo, review, score
+from allred.cli import bundle, compare, cytomine, demo, rescore, score
 from allred.cli.train import train
 from allred.errors import AllredError
 
@@ -17,9 +17,9 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(score.score)
-app.command()(review.rescore)
-app.command()(review.compare)
-app.command()(review.agreement)
+app.command()(rescore.rescore)
+app.command()(compare.compare)
+app.command()(compare.agreement)
 app.command()(train)
 app.command()(bundle.bundle)
 app.add_typer(cytomine.app)

@@ -13,7 +13,6 @@ def demo(out: OutOption = Path("demo")) -> None:
     from allred import Region, analyze
     from allred.assessment import assess
     from allred.cli.readout import progress_bar, say, summary_text
-    from allred.cohort.task import save
     from allred.demo import draw_slide
     from allred.display import counts_text
     from allred.report.atomic import check_writable
@@ -21,6 +20,7 @@ def demo(out: OutOption = Path("demo")) -> None:
     from allred.report.page import SYNTHETIC
     from allred.report.wording import headline
     from allred.slides.files import open_slide
+    from allred.study.task import save
 
     check_writable(out)
     with progress_bar("Scoring") as show:

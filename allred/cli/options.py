@@ -5,12 +5,16 @@ from typing import Annotated
 
 from typer import Option
 
-from allred.region_frame import RegionFrame
+from allred.regions.frame_names import RegionFrame
 from allred.settings import Marker, MethodName
 
 OutOption = Annotated[Path, Option("--out", metavar="DIR", help="Folder for the results.")]
 MarkerOption = Annotated[
     Marker, Option("--marker", case_sensitive=False, help="The receptor that was stained.")
+]
+RecordedMarkerOption = Annotated[
+    Marker | None,
+    Option("--marker", case_sensitive=False, help="By default, the one in result.json, or else ER."),
 ]
 MethodOption = Annotated[
     MethodName, Option("--method", case_sensitive=False, help="How to find and grade nuclei.")

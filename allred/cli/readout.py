@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from allred.display import counts_text, status_text
-from allred.regions import Role
+from allred.regions.areas import Role
 from allred.report import wording
 from allred.result import Summary
 

@@ -10,7 +10,7 @@ from allred.cli import options
 from allred.settings import Marker, MethodName, Settings
 
 if TYPE_CHECKING:
-    from allred.cohort.task import Outcome
+    from allred.study.task import Outcome
 
 _ROI_HELP = "Regions, as GeoJSON or WKT; or a folder with such a file named after each image."
 
@@ -52,10 +52,10 @@ def score(
         tile_px=tile_px,
     )
     from allred.cli.readout import progress_bar, say
-    from allred.cohort.folders import SUMMARY_CSV, result_folders
-    from allred.cohort.run import other_results, score_cohort
-    from allred.cohort.table import write_summary
     from allred.report.atomic import check_writable
+    from allred.study.folders import SUMMARY_CSV, result_folders
+    from allred.study.run import other_results, score_cohort
+    from allred.study.table import write_summary
 
     check_writable(out)
     folders = result_folders(images, out)

@@ -15,7 +15,7 @@ from allred.errors import AllredError, PixelSizeError
 from allred.evaluation import figures
 from allred.evaluation.figures import ABSENT, GRADED_POSITIVE, POSITIVE, STATE_NAMES, UNLABELLED, Figures
 from allred.evaluation.matching import match_points
-from allred.regions import Membership, Region
+from allred.regions.areas import Membership, Region
 from allred.scoring import Grade
 from allred.settings import Marker, MethodName
 from allred.tables.labels import UNKNOWN

@@ -12,8 +12,8 @@ from msgspec import structs
 from allred.display import names_text
 from allred.errors import AllredError, PixelSizeError
 from allred.evaluation.comparison import RADIUS_UM, Comparison, ImagePoints, Matched, compare, inside
-from allred.region_files import read_region_file
-from allred.region_frame import RegionFrame
+from allred.regions.files import read_region_file
+from allred.regions.frame_names import RegionFrame
 from allred.report.files import CELLS_CSV, RESULT_JSON, read_summary
 from allred.report.text import spreadsheet_text
 from allred.result import Summary

@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 
 from allred.cells import Cells
-from allred.regions import Role
+from allred.regions.areas import Role
 from allred.report import drawing, sampling
 from allred.report.drawing import MARKS, Mark, ScaleBar
 from allred.result import Result

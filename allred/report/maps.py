@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 
 from allred.cells import Cells
-from allred.regions import Role
+from allred.regions.areas import Role
 from allred.report import drawing
 from allred.report.drawing import ScaleBar
 from allred.result import Result

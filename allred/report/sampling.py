@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from allred.cells import Cells
-from allred.regions import Role
+from allred.regions.areas import Role
 from allred.result import Result
 from allred.scoring import GRADE_NAMES, Grade
 from allred.slides.scaled import ScaledSlide

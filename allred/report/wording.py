@@ -2,7 +2,7 @@
 
 from allred import scoring
 from allred.display import percent_text, status_text
-from allred.regions import Role
+from allred.regions.areas import Role
 from allred.result import Reading, Run
 from allred.scoring import GRADE_NAMES, Control, Counts, Grade
 from allred.settings import MethodName

@@ -10,7 +10,7 @@ import shapely
 from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
-from allred.regions import polygons_of
+from allred.regions.areas import polygons_of
 from allred.slides.scaled import ScaledSlide
 from allred.slides.slide import Box
 from allred.slides.tissue import Tissue

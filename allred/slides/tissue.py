@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from allred.regions import polygons_of
+from allred.regions.areas import polygons_of
 from allred.slides.colour import white_point
 from allred.slides.slide import PixelSize, Rgb, Slide
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from allred.cohort.receipt import Receipt, content_id
 from allred.errors import AllredError
 from allred.methods.interface import EVERY_NUCLEUS_COUNTED
 from allred.report.files import CELLS_CSV, RESULT_JSON, read_summary
+from allred.study.receipt import Receipt, content_id
 from allred.tables.points import UNKNOWN, Frame, read_points
 from allred.training.labelled import LabelledSlide
 

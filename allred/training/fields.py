@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from allred.regions import Role
+from allred.regions.areas import Role
 from allred.slides.pixel_size import checked_pixel_size
 from allred.slides.scaled import ScaledSlide
 from allred.slides.slide import Box, PixelSize, Slide

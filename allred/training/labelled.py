@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from allred.errors import AllredError
-from allred.regions import Membership, Region, Role, has_role
+from allred.regions.areas import Membership, Region, Role, has_role
 from allred.scoring import Grade
 from allred.slides.pixel_size import checked_pixel_size
 from allred.slides.slide import Slide

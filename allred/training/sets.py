@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from allred.errors import AllredError, PixelSizeError
-from allred.region_files import read_regions
+from allred.regions.files import read_regions
 from allred.slides.files import open_slide
 from allred.slides.pixel_size import checked_pixel_size
 from allred.tables.points import Frame, Points, read_points_by_image

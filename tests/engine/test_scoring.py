@@ -12,7 +12,7 @@ from allred.assessment import assess
 from allred.cells import Cells
 from allred.display import percent_text
 from allred.quality import is_clearly_another_status
-from allred.regions import Region, Role
+from allred.regions.areas import Region, Role
 from allred.result import Flag, Run
 from allred.scoring import Counts
 from allred.settings import Marker, MethodName

@@ -9,7 +9,7 @@ from shapely import box
 from allred.assessment import assess
 from allred.cells import Cells
 from allred.cli import main
-from allred.regions import Region, Role
+from allred.regions.areas import Region, Role
 from allred.report.files import write_result
 from allred.result import Run
 from allred.settings import Marker, MethodName

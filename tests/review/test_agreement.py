@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from scipy.stats import rankdata
 from sklearn.metrics import cohen_kappa_score
 
-from allred.cohort.table import write_summary
-from allred.cohort.task import Outcome
 from allred.evaluation.agreement import POSSIBLE_SCORES, agreement
 from allred.result import Flag
+from allred.study.table import write_summary
+from allred.study.task import Outcome
 
 SCORE = st.sampled_from(POSSIBLE_SCORES)
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from allred.cells import Cells
 from allred.demo import DrawnSlide
-from allred.regions import Region, Role
+from allred.regions.areas import Region, Role
 from allred.tables.points import Points
 from allred.training.fields import cut_examples
 from allred.training.labelled import LabelledSlide

@@ -7,7 +7,7 @@ import shapely
 from allred.errors import AllredError
 from allred.methods import shipped_model
 from allred.methods.model_folder import ModelFolder
-from allred.regions import Region
+from allred.regions.areas import Region
 from allred.tables.points import Points
 from allred.training import trainer
 from allred.training.labelled import LabelledSlide

@@ -13,7 +13,7 @@ from allred.cytomine.publish.properties import Edition
 from allred.errors import AllredError
 from allred.evaluation import comparison
 from allred.evaluation.comparison import Comparison, ImagePoints, Kind, Matched
-from allred.regions import Role
+from allred.regions.areas import Role
 from allred.result import Run
 from allred.tables.points import Points
 

@@ -13,7 +13,7 @@ from allred.cytomine.publish.marks import all_places
 from allred.cytomine.publish.properties import Edition
 from allred.cytomine.server.annotations import Places, places_at
 from allred.errors import AllredError
-from allred.regions import polygons_of
+from allred.regions.areas import polygons_of
 
 MOST_NEW_POINTS = 5000
 """For one request: about four minutes of the newest servers, during which others wait to draw."""

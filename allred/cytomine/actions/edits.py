@@ -25,7 +25,7 @@ from allred.cytomine.publish.properties import Edition
 from allred.cytomine.server.annotations import Annotation, Places, places_at, xy_of
 from allred.display import names_text
 from allred.errors import AllredError
-from allred.regions import Membership
+from allred.regions.areas import Membership
 from allred.result import Flag, Result
 from allred.settings import MethodName
 from allred.tables.labels import UNKNOWN

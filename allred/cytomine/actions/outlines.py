@@ -12,8 +12,8 @@ from allred.cytomine.ontology import Ontology
 from allred.cytomine.server.annotations import Annotation
 from allred.cytomine.workspace import Workspace
 from allred.errors import AllredError
-from allred.region_files.roles import role_named
-from allred.regions import Region, Role
+from allred.regions.areas import Region, Role
+from allred.regions.roles import role_named
 
 # Short of all, for a hand that slips over the edge.
 _ISLAND_SHARE = 0.99

@@ -7,8 +7,8 @@ import shapely
 from allred.cytomine.request_terms import COLOURS
 from allred.cytomine.server.annotations import Annotation
 from allred.errors import AllredError
-from allred.region_files.roles import role_named
-from allred.regions import Role
+from allred.regions.areas import Role
+from allred.regions.roles import role_named
 from allred.scoring import Grade
 from allred.tables.labels import UNKNOWN, Label, parse_label
 from allred.tables.point_set import Points

@@ -17,7 +17,7 @@ from allred.cytomine.publish.posting import Posting
 from allred.cytomine.publish.properties import CORRECTIONS, Edition, dots_shown
 from allred.cytomine.server.records import Image
 from allred.display import names_text, percent_text
-from allred.regions import Role
+from allred.regions.areas import Role
 from allred.report.files import REPORT_HTML, RESULT_JSON
 from allred.report.wording import sentence
 

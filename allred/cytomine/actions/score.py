@@ -19,7 +19,7 @@ from allred.cytomine.publish.publishing import Publication
 from allred.cytomine.server.annotations import Annotations
 from allred.cytomine.server.records import Image
 from allred.errors import AllredError
-from allred.regions import Role, has_role
+from allred.regions.areas import Role, has_role
 from allred.report.wording import sentence
 from allred.result import Result
 from allred.slides.pixel_size import checked_pixel_size

@@ -12,7 +12,7 @@ from allred.cytomine.server.records import Image, User
 from allred.cytomine.server.slide import RemoteSlide
 from allred.errors import AllredError
 from allred.pipeline import Progress, analyze
-from allred.regions import Region
+from allred.regions.areas import Region
 from allred.result import Result
 from allred.settings import Settings
 from allred.slides.slide import Slide

@@ -18,7 +18,7 @@ from allred.cytomine.server.metadata import Metadata
 from allred.errors import AllredError
 from allred.evaluation.comparison import inside
 from allred.methods.model_folder import ModelFolder
-from allred.regions import Region, Role
+from allred.regions.areas import Region, Role
 from allred.settings import MethodName
 from allred.slides.pixel_size import checked_pixel_size
 from allred.tables.points import Points

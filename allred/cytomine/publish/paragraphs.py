@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from allred.regions import Role
+from allred.regions.areas import Role
 from allred.report.wording import sentence
 from allred.result import Reading, RegionReading, Summary
 

@@ -16,7 +16,7 @@ from allred.cytomine.server.faults import Refused
 from allred.cytomine.server.records import Domain
 from allred.display import names_text
 from allred.errors import AllredError
-from allred.regions import Role, polygons_of
+from allred.regions.areas import Role, polygons_of
 from allred.result import Flag, RegionReading, Summary
 
 DESCRIPTION, _PROPERTIES = "The description", "The properties"

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from allred.display import counts_text, percent_text, status_text
-from allred.regions import Role
+from allred.regions.areas import Role
 from allred.result import Reading, RegionReading
 from allred.settings import MethodName
 

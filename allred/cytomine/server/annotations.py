@@ -18,7 +18,7 @@ from allred.cytomine.server.faults import Broken, Refused, Unsettled
 from allred.cytomine.server.gateway import Gateway, Query
 from allred.cytomine.server.records import Domain, Image, Listing
 from allred.errors import AllredError
-from allred.regions import polygons_of
+from allred.regions.areas import polygons_of
 
 Bounds = tuple[float, float, float, float]
 """Left, top, right and bottom, to a hundredth of a pixel. A point's two corners are the same."""

@@ -19,8 +19,8 @@ from allred.cytomine.server.records import Listing
 from allred.cytomine.server.term_links import Link, add_link, links, remove_link
 from allred.cytomine.workspace import Workspace
 from allred.errors import AllredError
-from allred.region_files.roles import role_named
-from allred.regions import Role
+from allred.regions.areas import Role
+from allred.regions.roles import role_named
 
 _TITLE = "Allred request:"
 # The viewer hides a property whose key starts so.

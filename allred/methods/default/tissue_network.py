@@ -8,7 +8,7 @@ _FEATURES = 48
 
 
 class TissueNetwork(nn.Module):
-    """N x rows x columns x 3 codes in, N x 1 x rows/4 x columns/4 logits out.
+    """N x rows x columns x 3 codes in, N x 49 x rows/4 x columns/4 out: a logit, and its features.
 
     The trunk's weights have ResNet's names, so that pretrained ones load.
     """
@@ -29,7 +29,8 @@ class TissueNetwork(nn.Module):
         features = self.sides[2](self.layer3(middle))
         for side, finer in (self.sides[1], middle), (self.sides[0], fine):
             features = side(finer) + functional.interpolate(features, scale_factor=2.0)
-        return self.head(features.relu())
+        features = features.relu()
+        return torch.cat([self.head(features), features], 1)
 
 
 class _Block(nn.Module):

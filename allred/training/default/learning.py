@@ -71,7 +71,7 @@ def logits_of(network: nn.Module, batch: Batch) -> Tensor:
     # Half precision is slower than full on a processor without instructions for it.
     is_fast = batch.codes.is_cuda or torch.cpu._is_avx512_bf16_supported()
     with torch.autocast(batch.codes.device.type, torch.bfloat16, enabled=is_fast):
-        return network(batch.codes).float()
+        return network(batch.codes)[:, : batch.targets.shape[1]].float()
 
 
 def muon_stepper(network: nn.Module, steps: int, learning_rate: float) -> Step:

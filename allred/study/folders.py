@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from allred.cohort.receipt import Receipt, content_id
+from allred.study.receipt import Receipt, content_id
 
 SUMMARY_CSV = "summary.csv"
 

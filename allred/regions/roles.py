@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from allred.region_files.outlines import Outline, RegionFileError
-from allred.regions import Role
+from allred.regions.areas import Role
+from allred.regions.outlines import Outline, RegionFileError
 
 _TUMOR = (
     "tumor, tumour, invasive, invasive tumor, invasive tumour, invasive carcinoma, invasive cancer, "

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from shapely.affinity import affine_transform
 
 from allred.errors import AllredError
-from allred.region_files import from_json, from_wkt
-from allred.region_files.frames import Placement, conversions, frame_in_name, how_to_state, named_after
-from allred.region_files.outlines import MAX_FILE_BYTES, RegionFileError, area_of
-from allred.region_files.roles import check_roles_are_clear, role_of
-from allred.region_frame import RegionFrame
-from allred.regions import Membership, Region, with_unique_names
+from allred.regions import from_json, from_wkt
+from allred.regions.areas import Membership, Region, with_unique_names
+from allred.regions.frame_names import RegionFrame
+from allred.regions.frames import Placement, conversions, frame_in_name, how_to_state, named_after
+from allred.regions.outlines import MAX_FILE_BYTES, RegionFileError, area_of
+from allred.regions.roles import check_roles_are_clear, role_of
 from allred.result import Flag, Run
 from allred.slides.slide import Slide
 from allred.tables.source import read_text

@@ -5,18 +5,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from allred.cohort.folders import set_aside
-from allred.cohort.receipt import Receipt, checksum, content_id, fingerprint
 from allred.errors import AllredError
 from allred.pipeline import Progress, analyze
-from allred.region_files import read_region_file
-from allred.region_frame import RegionFrame
+from allred.regions.files import read_region_file
+from allred.regions.frame_names import RegionFrame
 from allred.report import files
 from allred.report.atomic import remove_partial_files
 from allred.result import Result, Summary
 from allred.settings import Settings
 from allred.slides.files import open_slide
 from allred.slides.slide import Slide
+from allred.study.folders import set_aside
+from allred.study.receipt import Receipt, checksum, content_id, fingerprint
 
 _EDITABLE = {files.CELLS_CSV: files.cells_csv, files.CELLS_GEOJSON: files.cells_geojson}
 

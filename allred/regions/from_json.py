@@ -9,15 +9,15 @@ import shapely
 from msgspec import Raw
 from shapely.geometry.base import BaseGeometry
 
-from allred.region_files.from_wkt import check_wkt_size, parse_wkt
-from allred.region_files.outlines import (
+from allred.regions.frame_names import RegionFrame
+from allred.regions.from_wkt import check_wkt_size, parse_wkt
+from allred.regions.outlines import (
     Drawing,
     Outline,
     RegionFileError,
     check_one_image_and_term,
     check_size,
 )
-from allred.region_frame import RegionFrame
 
 _CLASS_KEYS = ("classification", "class", "class_name", "classname", "role", "label")
 _DETECTIONS = {"detection", "cell", "tile", "pathdetectionobject", "pathcellobject", "pathtileobject"}

@@ -6,12 +6,12 @@ import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from allred.cohort.folders import SUMMARY_CSV, set_aside
-from allred.cohort.receipt import Receipt
-from allred.cohort.task import Outcome
 from allred.display import percent_text
 from allred.report.atomic import write_atomically
 from allred.report.text import spreadsheet_text
+from allred.study.folders import SUMMARY_CSV, set_aside
+from allred.study.receipt import Receipt
+from allred.study.task import Outcome
 
 COLUMNS = (
     *("image", "marker", "method", "status", "percent_positive"),

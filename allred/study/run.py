@@ -10,17 +10,17 @@ from pathlib import Path
 from threading import Event
 
 from allred.cluster import open_executor
-from allred.cohort.folders import earlier_receipts
-from allred.cohort.receipt import Receipt, image_files, model_hash
-from allred.cohort.task import Outcome, Task, score_image
 from allred.cores import granted_cores
 from allred.errors import AllredError
 from allred.pipeline import Progress
-from allred.region_files import named_after
-from allred.region_frame import RegionFrame
+from allred.regions.files import named_after
+from allred.regions.frame_names import RegionFrame
 from allred.report.files import RESULT_JSON, read_summary
 from allred.report.page import load_template
 from allred.settings import Settings
+from allred.study.folders import earlier_receipts
+from allred.study.receipt import Receipt, image_files, model_hash
+from allred.study.task import Outcome, Task, score_image
 
 _ROI_SUFFIXES = (".geojson", ".json", ".wkt", ".csv")
 # Such an image has too few tiles to keep several cores busy, and little memory is needed for it.

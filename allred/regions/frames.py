@@ -7,9 +7,9 @@ from typing import Self
 
 import shapely
 
-from allred.region_files.outlines import RegionFileError
-from allred.region_frame import RegionFrame
-from allred.regions import Region
+from allred.regions.areas import Region
+from allred.regions.frame_names import RegionFrame
+from allred.regions.outlines import RegionFileError
 from allred.result import Run
 from allred.slides.slide import TURNED, Slide
 

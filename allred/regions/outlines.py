@@ -7,8 +7,8 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from allred.region_frame import RegionFrame
-from allred.regions import polygons_of
+from allred.regions.areas import polygons_of
+from allred.regions.frame_names import RegionFrame
 
 MAX_FILE_BYTES = 100_000_000
 MAX_OBJECTS = 1_500_000

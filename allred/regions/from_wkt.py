@@ -7,14 +7,14 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from allred.region_files.outlines import (
+from allred.regions.frame_names import RegionFrame
+from allred.regions.outlines import (
     Drawing,
     Outline,
     RegionFileError,
     check_one_image_and_term,
     check_size,
 )
-from allred.region_frame import RegionFrame
 
 _GEOMETRY_COLUMNS = ("wkt", "location", "geometry")
 _HEADER = re.compile(rf"^(?!#).*\b({'|'.join(_GEOMETRY_COLUMNS)})\b", re.IGNORECASE | re.MULTILINE)

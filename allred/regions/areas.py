@@ -21,6 +21,13 @@ class Role(StrEnum):
     """Reported apart and never counted, even where it overlaps another region."""
     PIECE = "piece"
     """A separate piece of tissue, found by the engine when no tumour was outlined."""
+    TUMOR_EXAMPLE = "tumor_example"
+    STROMA_EXAMPLE = "stroma_example"
+    """Examples decide the nuclei inside them, and teach the rest. They do not limit what is scored."""
+
+    @property
+    def is_example(self) -> bool:
+        return self in (Role.TUMOR_EXAMPLE, Role.STROMA_EXAMPLE)
 
 
 @dataclass(frozen=True)
@@ -90,6 +97,8 @@ class Membership:
             by_role[region.role][rows] = True
 
         self.in_control = by_role[Role.CONTROL]
+        self.in_stroma_example = by_role[Role.STROMA_EXAMPLE]
+        self.in_tumor_example = by_role[Role.TUMOR_EXAMPLE] & ~self.in_stroma_example
         outlined = by_role[Role.INCLUDE] | (not has_role(regions, Role.INCLUDE))
         self.scored = outlined & ~by_role[Role.EXCLUDE] & ~self.in_control
         """Nuclei that enter the pooled score, each once."""
@@ -101,4 +110,5 @@ class Membership:
         self.first = np.full(len(x_px), NO_REGION, np.int32)
         """For each nucleus, the first region that is judged on it."""
         for index in reversed(range(len(regions))):
-            self.first[self.rows[index]] = index
+            if not regions[index].role.is_example:
+                self.first[self.rows[index]] = index

@@ -1,0 +1,1 @@
+"""Outlines: what each means, its frame, and the files that hold them."""
