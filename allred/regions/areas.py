@@ -13,6 +13,13 @@ from shapely.geometry.base import BaseGeometry
 from allred.cells import NO_REGION
 from allred.errors import AllredError
 
+COUNTED_AS_TUMOR = "Counted as tumor"
+"""The class or term of the outlines that a result draws. They are never read back."""
+
+
+def is_own_output(class_name: str) -> bool:
+    return class_name.strip().casefold().replace("tumour", "tumor") == COUNTED_AS_TUMOR.casefold()
+
 
 class Role(StrEnum):
     INCLUDE = "include"

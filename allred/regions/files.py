@@ -11,7 +11,7 @@ from shapely.affinity import affine_transform
 
 from allred.errors import AllredError
 from allred.regions import from_json, from_wkt
-from allred.regions.areas import Membership, Region, with_unique_names
+from allred.regions.areas import Membership, Region, is_own_output, with_unique_names
 from allred.regions.frame_names import RegionFrame
 from allred.regions.frames import Placement, conversions, frame_in_name, how_to_state, named_after
 from allred.regions.outlines import MAX_FILE_BYTES, RegionFileError, area_of
@@ -102,7 +102,8 @@ def read_regions(path: str | PathLike[str], slide: Slide | Run | None = None) ->
 def _read(path: Path, placement: Placement | None, stated: RegionFrame | None) -> RegionFile:
     text = _text(path)
     drawing = from_json.read(text) if text.lstrip().startswith(("{", "[")) else from_wkt.read(text, path.name)
-    areas = [(outline, area) for outline in drawing.outlines if not (area := area_of(outline)).is_empty]
+    outlines = [outline for outline in drawing.outlines if not is_own_output(outline.class_name)]
+    areas = [(outline, area) for outline in outlines if not (area := area_of(outline)).is_empty]
     if not areas:
         raise RegionFileError(
             "holds no outline that encloses an area; points, lines and detected cells are not regions. "

@@ -29,6 +29,8 @@ _ROLES = {
         (_UNSPECIFIED, Role.INCLUDE),
         (_CONTROL, Role.CONTROL),
         (_LEFT_OUT, Role.EXCLUDE),
+        ("tumor example, tumour example", Role.TUMOR_EXAMPLE),
+        ("stroma example", Role.STROMA_EXAMPLE),
     ]
     for phrase in phrases.split(", ")
 }

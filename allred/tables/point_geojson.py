@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from allred.errors import AllredError
+from allred.regions.areas import is_own_output
 from allred.tables.labels import ADVICE, Label, parse_label
 from allred.tables.point_set import Frame, Points
 from allred.tables.source import check_row_count
@@ -70,9 +71,10 @@ def parse_point_geojson(text: str, name: str, frame: Frame) -> Points:
             f for node in nodes for f in (node.features if node.type == "FeatureCollection" else [node])
         ]
         for feature in features:
-            if centres := _centres(feature):
+            class_name = _class_name(feature.properties or _NO_PROPERTIES)
+            if (centres := _centres(feature)) and not is_own_output(class_name):
                 positions += centres
-                labels.append(label_of(_class_name(feature.properties or _NO_PROPERTIES)))
+                labels.append(label_of(class_name))
                 sizes.append(len(centres))
     except (msgspec.DecodeError, RecursionError) as error:
         raise AllredError(f"{name} is not valid GeoJSON ({error}). Export it again.") from error

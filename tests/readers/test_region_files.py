@@ -88,6 +88,8 @@ def test_every_part_of_a_region_is_used(read):
         (Role.EXCLUDE, ["Ignore*", "ignore", "Stroma", "Necrosis", "DCIS", "Normal", "Immune cells"]),
         (Role.EXCLUDE, ["Non-tumor", "Tumor: Necrosis", "Negative control", "Pen mark*"]),
         (Role.CONTROL, ["Control", "Internal control", "Normal: Control", "Control*"]),
+        (Role.TUMOR_EXAMPLE, ["Tumor example", "tumour_example 2"]),
+        (Role.STROMA_EXAMPLE, ["Stroma example"]),
     ],
 )
 def test_classes_give_roles(read, role, class_names):
@@ -140,6 +142,7 @@ def test_points_lines_and_detections_are_not_regions(read):
         feature(shapely.LineString([(0, 0), (50, 9), (90, 70), (300, 300)]), "Ruler"),
         feature(shapely.Polygon([(1, 1), (2, 2), (3, 3)])),
         feature(SQUARE, "Tumor", objectType="cell"),
+        feature(SQUARE, "Counted as tumor"),
         feature(SQUARE, "Positive", objectType="detection"),
         {"type": "Feature", "id": "PathCellObject", "geometry": mapping(SQUARE), "properties": {}},
         {"type": "Feature", "geometry": None, "properties": {}},

@@ -12,7 +12,7 @@ from allred.cytomine.ontology import Ontology
 from allred.cytomine.server.annotations import Annotation
 from allred.cytomine.workspace import Workspace
 from allred.errors import AllredError
-from allred.regions.areas import Region, Role
+from allred.regions.areas import Region, Role, is_own_output
 from allred.regions.roles import role_named
 
 # Short of all, for a hand that slips over the edge.
@@ -46,13 +46,17 @@ class RegionTerms:
                 "score, those to leave out and the controls."
             )
         person = None if Role.INCLUDE in terms else workspace.person
-        return cls({term: role for role, term in terms.items()}, ontology.names, person)
+        roles = {term: role for role, term in terms.items()}
+        named = cls.by_name(ontology, frozenset()).roles
+        examples = {term: role for term, role in named.items() if role.is_example and term not in roles}
+        return cls(examples | roles, ontology.names, person)
 
     @classmethod
     def by_name(cls, ontology: Ontology, asked: frozenset[int]) -> Self:
         """Terms mean what those classes mean in a region file, but only `asked` outlines are scored."""
         meanings = {term: role_named(name) for term, name in ontology.names.items()}
-        roles = {t: role for role in (Role.CONTROL, Role.EXCLUDE) for t in meanings if meanings[t] is role}
+        order = Role.CONTROL, Role.EXCLUDE, Role.STROMA_EXAMPLE, Role.TUMOR_EXAMPLE
+        roles = {term: role for role in order for term in meanings if meanings[term] is role}
         return cls(roles, ontology.names, None, asked)
 
     def regions(self, drawn: Iterable[Annotation], reviewed: Iterable[Annotation] = ()) -> dict[int, Region]:
@@ -80,6 +84,8 @@ class RegionTerms:
         return "no outline of yours without a term"
 
     def _region(self, outline: Annotation) -> Region | None:
+        if any(is_own_output(self.names.get(term, "")) for term in outline.terms):
+            return None
         if self.asked & {outline.id, outline.parent} or (not outline.terms and outline.user == self.person):
             return Region(outline.geometry, f"Region {outline.id}")
         for term, role in self.roles.items():
