@@ -93,6 +93,8 @@ class Override(Struct, frozen=True, kw_only=True):
     reason: str = ""
     automatic: Reading
     """What the result said before."""
+    automatic_regions: tuple[Reading, ...] = ()
+    """And what each of its regions said, if the override changed that."""
 
 
 class Summary(Reading, frozen=True, kw_only=True):

@@ -8,8 +8,8 @@ import allred
 # From the bottom up. A module imports only from those before it.
 ORDER = """
     errors cores settings regions.frame_names stains scoring display cells regions.areas regions.tumor_area
-    result quality assessment slides methods demo report tables regions pipeline
-    cluster study evaluation corrections rescoring training cytomine app_engine cli __main__
+    result quality assessment overrides slides methods demo report tables regions pipeline
+    cluster study evaluation corrections reanalysis rescoring training cytomine app_engine cli __main__
 """.split()  # noqa: SIM905
 PACKAGE = Path(allred.__file__).parent
 
