@@ -1,10 +1,9 @@
 """report.html: one file, with every picture inside it."""
 
-from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from allred import scoring
 from allred.display import counts_text, status_text
@@ -27,15 +26,7 @@ _READERS = 2
 _MAX_REGION_ROWS = 500
 
 
-class ViewerLink(NamedTuple):
-    """An address that opens another viewer on a part of the slide. The page offers the closest fit."""
-
-    url: str
-    bounds_px: tuple[float, float, float, float]
-    """Left, top, right and bottom."""
-
-
-def render_report(result: Result, slide: Slide | None = None, links: Sequence[ViewerLink] = ()) -> str:
+def render_report(result: Result, slide: Slide | None = None) -> str:
     """Without the slide, or if it can no longer be read, the page has everything but pictures of tissue."""
     run = result.run
     size_px = (run.width_px, run.height_px) if run.width_px and run.height_px else None
