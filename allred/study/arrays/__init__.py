@@ -1,0 +1,1 @@
+"""Tissue microarrays: find and name the cores, match a map, and score each core. It needs only a `Slide`."""
