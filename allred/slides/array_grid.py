@@ -1,5 +1,6 @@
 """The rows and columns of a tissue microarray, from the outlines of its tissue. Lengths are in microns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,7 +9,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from allred.regions.areas import polygons_of
+from allred.regions.areas import Region, Role, polygons_of
 from allred.result import Flag
 from allred.slides.slide import PixelSize
 from allred.slides.tissue import Tissue
@@ -19,6 +20,7 @@ OFF_GRID = -1
 MAX_TILT_DEGREES = 12
 
 _RADII_UM = np.geomspace(70, 2000, 44)
+_FINEST_UM = 7
 _SPILL_UM = 24
 _CELLS_IN_RADIUS = 5
 _MAX_CELLS = 1200
@@ -45,12 +47,17 @@ class Discs:
     @classmethod
     def of(cls, tissue: Tissue, pixel_size: PixelSize) -> Self:
         step_um = np.multiply(pixel_size[:2], tissue.step_px)
-        pieces = _polygons(tissue.mask, step_um)
-        extent = step_um * tissue.mask.shape[::-1]
+        mask, extent = tissue.mask, step_um * tissue.mask.shape[::-1]
+        if step_um[0] < _FINEST_UM:
+            size = np.ceil(extent / _FINEST_UM).astype(int)
+            mask, step_um = (
+                np.asarray(cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT)),
+                extent / size,
+            )
+        pieces = _polygons(mask, step_um)
         # The mask spills over the tissue's edge, and would close the gaps between cores.
         spill = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(_SPILL_UM / step_um[0]) + 1,) * 2)
-        mask = cv2.erode(tissue.mask, spill)
-        edges = [e[:, 0] for e in cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]]
+        edges = cv2.findContours(cv2.erode(mask, spill), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
         radii = _RADII_UM[extent.max() * _CELLS_IN_RADIUS / _RADII_UM <= _MAX_CELLS]
         radii = radii[radii < 0.6 * extent.min()]
         if not (edges and len(radii)):
@@ -60,7 +67,7 @@ class Discs:
         found = [(*rim.centres(radius), radius) for radius in radii]
         centres, arcs, radius = max(found, key=lambda each: (each[1] ** 2).sum() * each[2])
         # A section with room for a far larger disc is no core, however round its ends are.
-        depth = cv2.distanceTransform(np.pad(tissue.mask, 1), cv2.DIST_L2, 3)[1:-1, 1:-1] * step_um[0]
+        depth = cv2.distanceTransform(np.pad(mask, 1), cv2.DIST_L2, 3)[1:-1, 1:-1] * step_um[0]
         deep = np.argwhere(depth[::4, ::4] > 2.2 * radius)[:, ::-1] * 4 * step_um
         sections = shapely.union_all(pieces[shapely.intersects(pieces, shapely.multipoints(deep))])
         is_core = ~shapely.contains_xy(sections, *centres.T)
@@ -82,9 +89,9 @@ def _polygons(mask: NDArray[np.uint8], step_um: Points) -> NDArray[np.object_]:
 class _Rim:
     """Each bit of the tissue's edge votes for the place one radius inwards."""
 
-    def __init__(self, edges: list[NDArray[np.int32]], step_um: Points, extent: Points) -> None:
+    def __init__(self, edges: Sequence[np.ndarray], step_um: Points, extent: Points) -> None:
         self._step, self._extent = step_um[0], extent
-        self._points = (np.concatenate(edges) + 0.5) * step_um
+        self._points = (np.concatenate(edges)[:, 0] + 0.5) * step_um
         counts = np.array([len(edge) for edge in edges])
         self._count, self._start = counts.repeat(counts), (np.cumsum(counts) - counts).repeat(counts)
         self._length = np.hypot(*(self._along(1) - self._points).T)
@@ -201,22 +208,28 @@ def _with_empty_lines(lines: Points, pitch: float) -> Points:
     return np.interp(np.arange(numbers[-1] + 1), numbers, lines)
 
 
-def array_flags(tissue: Tissue, pixel_size: PixelSize) -> list[Flag]:
-    """Refuses one score for a slide whose tissue is mostly round pieces of one size, in rows and columns."""
-    discs = Discs.of(tissue, pixel_size)
+def array_cores(tissue: Tissue, pixel_size: PixelSize) -> NDArray[np.object_]:
+    """Discs in full-resolution pixels, if the tissue is mostly round pieces of one size on a grid."""
+    discs, none = Discs.of(tissue, pixel_size), np.zeros(0, object)
     if len(discs.arcs) < _MIN_CORES or np.sum(discs.arcs >= ROUND_ARC) < _MIN_CORES - 1:
-        return []
-    around = shapely.union_all(shapely.buffer(shapely.points(discs.centres), 1.2 * discs.radius, quad_segs=4))
-    if (
-        shapely.area(shapely.intersection(discs.pieces, around)).sum()
-        < 0.6 * shapely.area(discs.pieces).sum()
-    ):
-        return []
-    on_grid = Lattice.of(discs).places[:, 0] != OFF_GRID
-    if on_grid.sum() < max(_MIN_CORES, 0.7 * len(on_grid)):
+        return none
+    points = shapely.points(discs.centres)
+    around = shapely.union_all(shapely.buffer(points, 1.2 * discs.radius, quad_segs=4))
+    if (shapely.union_all(discs.pieces) & around).area < 0.6 * shapely.area(discs.pieces).sum():
+        return none
+    if np.sum(Lattice.of(discs).places[:, 0] != OFF_GRID) < max(_MIN_CORES, 0.7 * len(points)):
+        return none
+    return shapely.transform(shapely.buffer(points, 0.7 * discs.radius), lambda xy: xy / pixel_size[:2])
+
+
+def pooling_flags(cores: NDArray[np.object_], regions: Sequence[Region]) -> list[Flag]:
+    """Refuses one score for several of these cores."""
+    outlines = [region.geometry for region in regions if region.role is Role.INCLUDE]
+    count = len(set(shapely.STRtree(cores).query(outlines, "intersects")[1])) if outlines else len(cores)
+    if count < 2:
         return []
     message = (
-        f"This looks like a tissue microarray of about {on_grid.sum()} cores, and one score would pool their "
-        "patients. Score it as a microarray (--tma) or, if it is one patient's tissue, outline the tumour."
+        f"This looks like a tissue microarray, and one score would pool {count} cores. Score it as a "
+        "microarray (--tma) or, if the pieces are one patient's, outline the tumour in one of them."
     )
     return [Flag("looks_like_array", message, declines=True, from_image=True)]

@@ -130,7 +130,7 @@ def lone_edges(counts: NDArray[np.intp]) -> list[int]:
 def _with_remnants(
     discs: Discs, lattice: Lattice, all_tissue: BaseGeometry
 ) -> tuple[Points, list[tuple[int, int] | None], Points]:
-    """The centres and places of the discs and of cores that have no round edge left; and the gaps' centres."""
+    """The centres and places of the discs and of cores with no round edge left; and the gaps' centres."""
     places: list[tuple[int, int] | None] = [None] * len(discs.centres)
     for index in np.argsort(-discs.arcs, kind="stable"):
         column, row = lattice.places[index].tolist()
