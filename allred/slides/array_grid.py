@@ -208,21 +208,21 @@ def _with_empty_lines(lines: Points, pitch: float) -> Points:
     return np.interp(np.arange(numbers[-1] + 1), numbers, lines)
 
 
-def array_cores(tissue: Tissue, pixel_size: PixelSize) -> NDArray[np.object_]:
+def array_cores(tissue: Tissue, pixel_size: PixelSize) -> list[shapely.Geometry]:
     """Discs in full-resolution pixels, if the tissue is mostly round pieces of one size on a grid."""
-    discs, none = Discs.of(tissue, pixel_size), np.zeros(0, object)
+    discs = Discs.of(tissue, pixel_size)
     if len(discs.arcs) < _MIN_CORES or np.sum(discs.arcs >= ROUND_ARC) < _MIN_CORES - 1:
-        return none
+        return []
     points = shapely.points(discs.centres)
     around = shapely.union_all(shapely.buffer(points, 1.2 * discs.radius, quad_segs=4))
     if (shapely.union_all(discs.pieces) & around).area < 0.6 * shapely.area(discs.pieces).sum():
-        return none
+        return []
     if np.sum(Lattice.of(discs).places[:, 0] != OFF_GRID) < max(_MIN_CORES, 0.7 * len(points)):
-        return none
-    return shapely.transform(shapely.buffer(points, 0.7 * discs.radius), lambda xy: xy / pixel_size[:2])
+        return []
+    return list(shapely.transform(shapely.buffer(points, 0.7 * discs.radius), lambda xy: xy / pixel_size[:2]))
 
 
-def pooling_flags(cores: NDArray[np.object_], regions: Sequence[Region]) -> list[Flag]:
+def pooling_flags(cores: Sequence[shapely.Geometry], regions: Sequence[Region]) -> list[Flag]:
     """Refuses one score for several of these cores."""
     outlines = [region.geometry for region in regions if region.role is Role.INCLUDE]
     count = len(set(shapely.STRtree(cores).query(outlines, "intersects")[1])) if outlines else len(cores)
