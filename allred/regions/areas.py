@@ -37,6 +37,16 @@ class Role(StrEnum):
         return self in (Role.TUMOR_EXAMPLE, Role.STROMA_EXAMPLE)
 
 
+# Where outlines overlap, as `Membership` decides it.
+_OVERRULES = {
+    Role.CONTROL: (Role.EXCLUDE, Role.INCLUDE),
+    Role.EXCLUDE: (Role.INCLUDE,),
+    Role.STROMA_EXAMPLE: (Role.TUMOR_EXAMPLE,),
+}
+_SLIP_SHARE = 0.1
+_ROUNDING_SHARE = 1e-12
+
+
 @dataclass(frozen=True)
 class Region:
     """An area in full-resolution pixels, origin top left. A self-crossing outline is repaired."""
@@ -76,6 +86,28 @@ def with_unique_names(regions: Iterable[Region]) -> list[Region]:
         taken.add(name)
         named.append(replace(region, name=name))
     return named
+
+
+def lies_inside(areas: NDArray[np.object_], outer: BaseGeometry) -> NDArray[np.bool_]:
+    """A hand may slip over the edge, but of two tracings of one outline neither lies inside the other."""
+    own, shared = shapely.area(areas), shapely.area(shapely.intersection(areas, outer))
+    return own - shared < _SLIP_SHARE * np.minimum(own, outer.area - shared) - _ROUNDING_SHARE * outer.area
+
+
+def with_islands_cut_out(regions: Iterable[Region]) -> list[Region]:
+    """An outline inside another wins, so it is cut from an outline whose role would otherwise overrule it."""
+    regions = list(regions)
+    tree = shapely.STRtree([region.geometry for region in regions])
+
+    def cut(outer: Region) -> Region:
+        if not (overruled := _OVERRULES.get(outer.role)):
+            return outer
+        near = tree.geometries[[i for i in tree.query(outer.geometry) if regions[i].role in overruled]]
+        islands = near[lies_inside(near, outer.geometry)]
+        rest = outer.geometry - shapely.union_all(islands) if len(islands) else None
+        return replace(outer, geometry=rest) if rest else outer
+
+    return list(map(cut, regions))
 
 
 def has_role(regions: Iterable[Region], role: Role) -> bool:

@@ -1,27 +1,30 @@
-"""Regions from the files that QuPath and Cytomine export: GeoJSON, Cytomine's JSON, and WKT."""
+"""Regions from the files that viewers export: GeoJSON, XML, Cytomine's JSON, and WKT."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
+import shapely
 from numpy.typing import NDArray
 from shapely.affinity import affine_transform
 
 from allred.errors import AllredError
-from allred.regions import from_json, from_wkt
-from allred.regions.areas import Membership, Region, is_own_output, with_unique_names
+from allred.regions import from_json, from_wkt, from_xml
+from allred.regions.areas import Membership, Region, Role, with_islands_cut_out, with_unique_names
 from allred.regions.frame_names import RegionFrame
 from allred.regions.frames import Placement, conversions, frame_in_name, how_to_state, named_after
-from allred.regions.outlines import MAX_FILE_BYTES, RegionFileError, area_of
-from allred.regions.roles import check_roles_are_clear, role_of
-from allred.result import Flag, Run
+from allred.regions.outlines import MAX_FILE_BYTES, Drawing, GridCore, RegionFileError, area_of
+from allred.regions.roles import NoRole, Vocabulary, check_none_is_around_tumor
+from allred.result import Flag, Result, Run
+from allred.scoring import Status, status
 from allred.slides.slide import Slide
 from allred.tables.source import read_text
 
-__all__ = ["RegionFile", "named_after", "read_region_file", "read_regions"]
+__all__ = ["REGION_SUFFIXES", "GridCore", "RegionFile", "named_after", "read_region_file", "read_regions"]
 
+REGION_SUFFIXES = (".geojson", ".json", ".wkt", ".csv", ".tsv", ".xml", ".ndpa")
 _CLEARLY_BETTER_FIT = 0.25
 
 
@@ -34,6 +37,8 @@ class RegionFile:
     regions: list[Region]
     rivals: dict[RegionFrame, list[Region]]
     """Empty when the frame is certain."""
+    cores: list[GridCore] = field(default_factory=list)
+    """QuPath's microarray grid. Its cores are regions too, and the missing ones are left out."""
 
     @property
     def note(self) -> str:
@@ -59,6 +64,21 @@ class RegionFile:
         )
         return [Flag("frame_doubtful", message, declines=True, from_image=True)]
 
+    def status_flags(self, result: Result, analyze: Callable[[Sequence[Region]], Result]) -> list[Flag]:
+        """Decline a result that another frame, which the file leaves open, would give another status."""
+        for frame, regions in self.rivals.items() if result.status is not Status.INDETERMINATE else ():
+            if status(analyze(regions).counts, result.run.marker) not in (
+                result.status,
+                Status.INDETERMINATE,
+            ):
+                message = (
+                    f"{self.path.name} does not state its frame, and the status depends on it. If it has "
+                    f"{self.frame.meaning}, {how_to_state(self.path, self.frame)}. If it has "
+                    f"{frame.meaning}, {how_to_state(self.path, frame)}."
+                )
+                return [Flag("frame_doubtful", message, declines=True, from_image=True)]
+        return []
+
     def checked_against(self, x_px: NDArray[np.float64], y_px: NDArray[np.float64]) -> list[Flag]:
         """For outlines around a person's dots. Raises if another frame holds far more of them."""
 
@@ -72,22 +92,29 @@ class RegionFile:
 
 
 def read_region_file(
-    path: str | PathLike[str], slide: Slide | Run | None = None, frame: RegionFrame | None = None
+    path: str | PathLike[str],
+    slide: Slide | Run | None = None,
+    frame: RegionFrame | None = None,
+    meanings: Iterable[str] = (),
 ) -> RegionFile:
     """The outlines of a file on a slide, or on the one that a run describes.
 
     The frame is the one in the file's name, else `frame`, else the usual one for its kind of file.
+    `meanings` are the user's own, each as LABEL=CLASS.
     """
     path = Path(path)
     try:
-        return _read(path, Placement.of(slide), frame_in_name(path) or (frame and RegionFrame(frame)))
+        stated = frame_in_name(path) or (frame and RegionFrame(frame))
+        return _read(path, Placement.of(slide), stated, Vocabulary(meanings))
     except RegionFileError as error:
         raise AllredError(f"The region file {path.name} {error}") from error
 
 
-def read_regions(path: str | PathLike[str], slide: Slide | Run | None = None) -> list[Region]:
+def read_regions(
+    path: str | PathLike[str], slide: Slide | Run | None = None, meanings: Iterable[str] = ()
+) -> list[Region]:
     """For a caller that cannot weigh or report an assumed frame: the frame must be certain."""
-    file = read_region_file(path, slide)
+    file = read_region_file(path, slide, None, meanings)
     if file.rivals:
         names = (
             f"{named_after(file.path)}.{frame}{file.path.suffix or '.txt'} if it has {frame.meaning}"
@@ -99,29 +126,62 @@ def read_regions(path: str | PathLike[str], slide: Slide | Run | None = None) ->
     return file.regions
 
 
-def _read(path: Path, placement: Placement | None, stated: RegionFrame | None) -> RegionFile:
-    text = _text(path)
-    drawing = from_json.read(text) if text.lstrip().startswith(("{", "[")) else from_wkt.read(text, path.name)
-    outlines = [outline for outline in drawing.outlines if not is_own_output(outline.class_name)]
-    areas = [(outline, area) for outline in outlines if not (area := area_of(outline)).is_empty]
-    if not areas:
+def _read(
+    path: Path, placement: Placement | None, stated: RegionFrame | None, vocabulary: Vocabulary
+) -> RegionFile:
+    drawing = _drawing(path, placement)
+    closed = [(outline, area) for outline in drawing.outlines if not (area := area_of(outline)).is_empty]
+    meanings = vocabulary.meanings_of([outline.labels for outline, _ in closed])
+    kept = [
+        (*each, meaning) for each, meaning in zip(closed, meanings, strict=True) if meaning is not NoRole.NOTE
+    ]
+    if not kept:
         raise RegionFileError(
-            "holds no outline that encloses an area; points, lines and detected cells are not regions. "
-            "Draw the tumour as a closed annotation and export it."
+            "holds no outline that encloses an area; points, lines, notes and detected cells are not "
+            "regions. Draw the tumour as a closed annotation and export it."
         )
-    check_roles_are_clear(areas)
+    # A core says where a patient's tissue is, so tumour outlined in it narrows it down.
+    check_none_is_around_tumor([(o.title, area, meaning) for o, area, meaning in kept if not o.core])
+    drawn = [Region(area, o.title, m if isinstance(m, Role) else Role.INCLUDE) for o, area, m in kept]
+    is_core = [outline.core is not None for outline, *_ in kept]
+    drawn = with_unique_names(_within_cores(drawn, is_core) if any(is_core) else with_islands_cut_out(drawn))
 
+    # A viewer's XML is in one frame only, whatever was stated for the other files of a study.
+    is_fixed = drawing.frames == (RegionFrame.TOP_LEFT,) and not (placement and placement.is_turned)
+    matrices = conversions(path, drawing.frames, None if is_fixed else stated, placement)
     placed = {
-        frame: with_unique_names(
-            Region(affine_transform(area, matrix), outline.title, role_of(outline)) for outline, area in areas
-        )
-        for frame, matrix in conversions(path, drawing.frames, stated, placement).items()
+        frame: [replace(region, geometry=affine_transform(region.geometry, matrix)) for region in drawn]
+        for frame, matrix in matrices.items()
     }
     frame = next(iter(placed))
     regions = placed.pop(frame)
     if placement:
         placement.check_holds_any(regions, frame)
-    return RegionFile(path, frame, regions, placed)
+    cores = [
+        replace(o.core, geometry=affine_transform(area, matrices[frame])) for o, area in closed if o.core
+    ]
+    return RegionFile(path, frame, regions, placed, cores)
+
+
+def _within_cores(regions: list[Region], is_core: list[bool]) -> list[Region]:
+    """A core that holds outlines of tumour is scored by those alone, and a missing one not at all."""
+    cores = [region for region, core in zip(regions, is_core, strict=True) if core]
+    others = with_islands_cut_out(region for region, core in zip(regions, is_core, strict=True) if not core)
+    tumors = shapely.STRtree([region.geometry for region in others if region.role is Role.INCLUDE])
+    return [
+        core
+        for core in cores
+        if core.role is not Role.INCLUDE or not len(tumors.query(core.geometry, "intersects"))
+    ] + others
+
+
+def _drawing(path: Path, placement: Placement | None) -> Drawing:
+    text = _text(path)
+    if text.lstrip().startswith("<"):
+        return from_xml.read(text, placement)
+    if text.lstrip().startswith(("{", "[")):
+        return from_json.read(text, path.stem)
+    return from_wkt.read(text, path.name)
 
 
 def _text(path: Path) -> str:

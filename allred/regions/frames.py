@@ -1,6 +1,6 @@
 """Where a file counts its positions from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -11,7 +11,7 @@ from allred.regions.areas import Region
 from allred.regions.frame_names import RegionFrame
 from allred.regions.outlines import RegionFileError
 from allred.result import Run
-from allred.slides.slide import TURNED, Slide
+from allred.slides.slide import CENTRE_NM, TURNED, Slide
 
 Matrix = tuple[float, ...]
 """Shapely's affine matrix from a frame to the engine's."""
@@ -26,17 +26,23 @@ class Placement:
     height_px: int
     bounds_origin_px: tuple[int, int]
     is_turned: bool
+    pixel_size_um: tuple[float, float] | None
+    centre_nm: tuple[float, ...] | None
+    """Of the image, from the centre of the glass slide."""
 
     @classmethod
     def of(cls, slide: Slide | Run | None) -> Self | None:
         if slide is None or slide.width_px is None or slide.height_px is None:
             return None
-        name, notes = (
-            (slide.image, slide.reader_notes) if isinstance(slide, Run) else (slide.name, slide.notes)
-        )
-        return cls(
-            name or "the image", slide.width_px, slide.height_px, slide.bounds_origin_px, TURNED in notes
-        )
+        notes: Mapping[str, str]
+        if isinstance(slide, Run):
+            name, notes, x_um = slide.image, slide.reader_notes, slide.pixel_size_um
+            size_um = (x_um, slide.pixel_height_um or x_um) if x_um else None
+        else:
+            name, notes, size_um = slide.name, slide.notes, slide.pixel_size and slide.pixel_size[:2]
+        centre_nm = tuple(map(float, notes[CENTRE_NM].split(","))) if CENTRE_NM in notes else None
+        frame = slide.width_px, slide.height_px, slide.bounds_origin_px
+        return cls(name or "the image", *frame, TURNED in notes, size_um, centre_nm)
 
     def check_holds_any(self, regions: Sequence[Region], frame: RegionFrame) -> None:
         """One region off the slide among others is left for the result to report."""

@@ -11,99 +11,117 @@ from shapely.geometry.base import BaseGeometry
 
 from allred.regions.frame_names import RegionFrame
 from allred.regions.from_wkt import check_wkt_size, parse_wkt
+from allred.regions.labels import Labels, labels_in
 from allred.regions.outlines import (
     Drawing,
+    GridCore,
     Outline,
     RegionFileError,
-    check_one_image_and_term,
+    check_one_image,
     check_size,
 )
 
-_CLASS_KEYS = ("classification", "class", "class_name", "classname", "role", "label")
 _DETECTIONS = {"detection", "cell", "tile", "pathdetectionobject", "pathcellobject", "pathtileobject"}
 # Not JSON, but Java and Python write them among the measurements.
 _NO_NUMBER = re.compile(r": ?(NaN|-?Infinity)\b")
 _POINTS = (b'"Point"', b'"MultiPoint"')
+_CORES = ("tmacore", "tma_core", "tmacoreobject")
+_GRID_PLACE = re.compile(r"[A-Z]{1,2}-?\d+|\d+-?[A-Z]{1,2}|[A-Z]-[A-Z]")
+_STRUCTURE = ("type", "features", "collection", "geometry", "coordinates", "geometries", "nucleusGeometry")
+
+Members = dict[str, Raw]
+"""Any object of either format. Its members are decoded only where it is an outline."""
+
+_members = msgspec.json.Decoder(Members).decode
+_objects = msgspec.json.Decoder(Members | list[Members]).decode
 
 
-class _Node(msgspec.Struct, gc=False):
-    """Any object of either format. `Raw` members are decoded only where the object is an outline."""
-
-    type: str = ""
-    id: Any = None
-    features: "list[_Node] | None" = None
-    properties: Raw = Raw()
-    geometry: Raw = Raw()
-    coordinates: Raw = Raw()
-    geometries: Raw = Raw()
-    # Cytomine's
-    collection: "list[_Node] | None" = None
-    location: str | None = None
-    image: Any = None
-    term: Any = None
-
-
-def read(text: str) -> Drawing:
+def read(text: str, file_stem: str) -> Drawing:
     check_size(objects=text.count("{"))
-    text = _NO_NUMBER.sub(":null", text)
     try:
-        nodes = list(_leaves(msgspec.json.decode(text, type=_Node | list[_Node])))
-        return _from_cytomine(nodes) if any(node.location for node in nodes) else _from_geojson(nodes)
+        leaves = list(_leaves(_NO_NUMBER.sub(":null", text), Labels(), file_stem))
+        if any("location" in node and "geometry" not in node for node, _ in leaves):
+            return _from_cytomine([node for node, _ in leaves])
+        return _from_geojson(leaves)
     except (msgspec.DecodeError, RecursionError) as error:
         raise RegionFileError(f"is not valid GeoJSON ({error}). Export it again.") from error
 
 
-def _leaves(tree: _Node | list[_Node]) -> Iterator[_Node]:
-    for node in tree if isinstance(tree, list) else [tree]:
-        members = node.collection if node.features is None else node.features
-        yield from [node] if members is None else _leaves(members)
+def _leaves(stored: str | Raw, inherited: Labels, file_stem: str) -> Iterator[tuple[Members, Labels]]:
+    """Each object, with what the collections around it say."""
+    found = _objects(stored)
+    for node in found if isinstance(found, list) else [found]:
+        if "features" in node:
+            # GDAL names a collection after its file.
+            said = {key: value for key, value in _said(node).items() if value != file_stem}
+            yield from _leaves(node["features"], inherited + labels_in(said), file_stem)
+        elif "collection" in node:
+            yield from _leaves(node["collection"], inherited, file_stem)
+        else:
+            yield node, inherited
 
 
-def _from_cytomine(nodes: list[_Node]) -> Drawing:
-    check_wkt_size("\n".join(node.location or "" for node in nodes))
-    shapes = [(node, parse_wkt(node.location or "", f"annotation {node.id}")) for node in nodes]
-    shapes = [(node, shape) for node, shape in shapes if shape.length]
-    classes = [_class_name(_properties(node)) for node, _ in shapes]
-    terms = set() if all(classes) else {str(node.term or []) for node, _ in shapes}
-    check_one_image_and_term({str(node.image) for node, _ in shapes}, terms)
-    outlines = [
-        Outline(shape, f"Annotation {node.id}" if node.id else "", class_name)
-        for (node, shape), class_name in zip(shapes, classes, strict=True)
-    ]
+def _from_cytomine(nodes: list[Members]) -> Drawing:
+    wkts = [str(_value(node, "location") or "") for node in nodes]
+    check_wkt_size("\n".join(wkts))
+    outlines, images = [], set()
+    for node, wkt in zip(nodes, wkts, strict=True):
+        number = _value(node, "id")
+        if (shape := parse_wkt(wkt, f"annotation {number}")).length:
+            said = _said(node)
+            # The server's own records hold much else, and their `class` is Java's.
+            if "image" in node:
+                said = {key: said.get(key) for key in ("term", "properties", "name", "label", "description")}
+            outlines.append(Outline(shape, f"Annotation {number}" if number else "", labels_in(said)))
+            images.add(str(_value(node, "image")))
+    check_one_image(images)
     return Drawing(outlines, (RegionFrame.CYTOMINE,))
 
 
-def _from_geojson(nodes: list[_Node]) -> Drawing:
-    drawn: list[tuple[int, bytes, str, str]] = []
+def _from_geojson(leaves: list[tuple[Members, Labels]]) -> Drawing:
+    drawn: list[tuple[int, bytes, str]] = []
     vertices, is_from_qupath = 0, False
-    for number, node in enumerate(nodes, 1):
+    for number, (node, _) in enumerate(leaves, 1):
         properties = _properties(node)
-        kind = str(properties.get("objecttype") or properties.get("object_type") or node.id).lower()
-        is_from_qupath |= kind in ("annotation", "pathannotationobject")
+        kind = str(
+            properties.get("objecttype") or properties.get("object_type") or _value(node, "id")
+        ).lower()
+        is_from_qupath |= kind in ("annotation", "pathannotationobject", *_CORES)
         stored = _stored_geometry(node, number)
         is_points = b"Polygon" not in stored and any(point in stored for point in _POINTS)
         if kind not in _DETECTIONS and stored != b"null" and not is_points:
             vertices += stored.count(b"[")
             check_size(vertices=vertices, outlines=len(drawn) + 1)
-            drawn.append((number, stored, str(properties.get("name") or "").strip(), _class_name(properties)))
+            drawn.append((number, stored, kind))
 
-    outlines = [
-        Outline(_shape(stored, number), name, class_name) for number, stored, name, class_name in drawn
-    ]
+    outlines = [_outline(*leaves[number - 1], stored, kind, number) for number, stored, kind in drawn]
     if is_from_qupath:
         return Drawing(outlines, (RegionFrame.QUPATH,))
     # Cytomine's own GeoJSON has no `properties` member, but a script may leave that out too.
-    if all(node.geometry and not node.properties for node in nodes):
+    if all("geometry" in node and "properties" not in node for node, _ in leaves):
         return Drawing(outlines, (RegionFrame.QUPATH, RegionFrame.TOP_LEFT, RegionFrame.CYTOMINE))
     return Drawing(outlines, (RegionFrame.QUPATH, RegionFrame.TOP_LEFT))
 
 
-def _stored_geometry(node: _Node, number: int) -> bytes:
-    if node.geometry:
-        return bytes(node.geometry)
+def _outline(node: Members, inherited: Labels, stored: bytes, kind: str, number: int) -> Outline:
+    shape, properties = _shape(stored, number), _properties(node)
+    name = str(properties.get("name") or "").strip()
+    labels = labels_in(_said(node)) + labels_in(_said(_members(stored))) + inherited
+    if kind not in _CORES:
+        return Outline(shape, name, labels)
+    metadata = properties["metadata"] if isinstance(properties.get("metadata"), dict) else {}
+    case_id = str(metadata.get("Case ID") or metadata.get("Unique ID") or "")
+    remarks = tuple(text for text in labels.remarks if text != case_id and not _GRID_PLACE.fullmatch(text))
+    core = GridCore(name, shape, "missing" in labels.classes, case_id)
+    return Outline(shape, name, Labels(labels.classes, remarks), core)
+
+
+def _stored_geometry(node: Members, number: int) -> bytes:
+    if "geometry" in node:
+        return bytes(node["geometry"])
     for member in "coordinates", "geometries":
-        if stored := getattr(node, member):
-            return msgspec.json.encode({"type": node.type, member: stored})
+        if member in node:
+            return msgspec.json.encode({"type": node.get("type"), member: node[member]})
     raise RegionFileError(f"has no geometry in object {number}. Export the annotations as GeoJSON.")
 
 
@@ -116,13 +134,14 @@ def _shape(stored: bytes, number: int) -> BaseGeometry:
         ) from error
 
 
-def _properties(node: _Node) -> dict[str, Any]:
-    properties = msgspec.json.decode(node.properties or b"null", type=dict[str, Any] | None)
+def _value(node: Members, key: str) -> Any:
+    return msgspec.json.decode(node.get(key, b"null"))
+
+
+def _said(node: Members) -> dict[str, Any]:
+    return {key: _value(node, key) for key in node if key not in _STRUCTURE and key != "location"}
+
+
+def _properties(node: Members) -> dict[str, Any]:
+    properties = msgspec.json.decode(node.get("properties", b"null"), type=dict[str, Any] | None)
     return {key.strip().lower(): value for key, value in (properties or {}).items()}
-
-
-def _class_name(properties: dict[str, Any]) -> str:
-    value = next((properties[key] for key in _CLASS_KEYS if properties.get(key)), "")
-    if isinstance(value, dict):
-        value = value.get("name") or value.get("names") or value
-    return ": ".join(map(str, value)) if isinstance(value, list) else str(value).strip()

@@ -8,11 +8,12 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from allred.regions.frame_names import RegionFrame
+from allred.regions.labels import Labels, labels_in
 from allred.regions.outlines import (
     Drawing,
     Outline,
     RegionFileError,
-    check_one_image_and_term,
+    check_one_image,
     check_size,
 )
 
@@ -26,8 +27,11 @@ def read(text: str, file_name: str) -> Drawing:
     check_wkt_size(text)
     if _HEADER.search(text, endpos=_HEADER_CHARACTERS):
         return _from_table(text, file_name)
-    shapes = (parse_wkt(wkt, f"line {number}") for number, wkt in _geometries(text.splitlines()))
-    return Drawing([Outline(shape) for shape in shapes if shape.length], _UNMARKED)
+    outlines = (
+        Outline(parse_wkt(wkt, f"line {number}"), labels=labels_in({"comment": comment}))
+        for number, wkt, comment in _geometries(text.splitlines())
+    )
+    return Drawing([outline for outline in outlines if outline.geometry.length], _UNMARKED)
 
 
 def check_wkt_size(text: str) -> None:
@@ -50,16 +54,23 @@ def parse_wkt(wkt: str, place: str) -> BaseGeometry:
         ) from error
 
 
-def _geometries(lines: list[str]) -> Iterator[tuple[int, str]]:
-    """Each geometry, which may run over several lines, and the line on which it ends."""
-    pending, depth = [], 0
+def _geometries(lines: list[str]) -> Iterator[tuple[int, str, str]]:
+    """Each geometry, which may run over several lines: the line where it ends, it, and the last comment."""
+    pending, depth, comment = [], 0, ""
     for number, line in enumerate(lines, 1):
-        if line.strip() and not line.startswith("#"):
+        if line.startswith("#"):
+            comment = line.strip("# ")
+        elif line.strip():
             pending.append(line)
             depth += line.count("(") - line.count(")")
         if pending and (depth <= 0 or number == len(lines)):
-            yield number, " ".join(pending)
+            yield number, " ".join(pending), comment
             pending, depth = [], 0
+
+
+def _listed(cell: str) -> list[str]:
+    """Cytomine's client writes an outline's terms as Python does a list."""
+    return [part.strip(" '\"") for part in cell[1:-1].split(",")] if re.fullmatch(r"\[.*]", cell) else [cell]
 
 
 def _from_table(text: str, file_name: str) -> Drawing:
@@ -73,19 +84,15 @@ def _from_table(text: str, file_name: str) -> Drawing:
         return [""] * len(table) if found is None else table.text(found).to_list()
 
     table = parse_table(text, file_name, is_header, "a column named WKT")
-    columns = column(*_GEOMETRY_COLUMNS), column("id"), column("name"), column("class", "classification")
-    outlines, images, terms = [], set(), set()
-    for row, wkt, number, name, class_name, term, image in zip(
-        table.row_numbers, *columns, column("term"), column("image"), strict=True
-    ):
-        shape = parse_wkt(wkt, f"row {row}")
-        if not shape.length:
-            continue
-        if not class_name and any(map(str.isalpha, term)):
-            class_name = term.strip("[]'")
-        outlines.append(Outline(shape, name or (number and f"Annotation {number}"), class_name))
-        images.add(image)
-        terms.add("" if class_name else term)
-    check_one_image_and_term(images, terms)
+    geometry_column = table.find(*_GEOMETRY_COLUMNS)
+    others = [(key, table.cells.to_series(i)) for i, key in enumerate(table.header) if i != geometry_column]
+    columns = column(*_GEOMETRY_COLUMNS), column("id"), column("name"), column("image")
+    outlines, images = [], set()
+    for index, (row, wkt, number, name, image) in enumerate(zip(table.row_numbers, *columns, strict=True)):
+        if (shape := parse_wkt(wkt, f"row {row}")).length:
+            labels = sum((labels_in({key: _listed(cells[index])}) for key, cells in others), Labels())
+            outlines.append(Outline(shape, name or (number and f"Annotation {number}"), labels))
+            images.add(image)
+    check_one_image(images)
     is_from_cytomine = table.find("image") is not None and table.find("project") is not None
     return Drawing(outlines, (RegionFrame.CYTOMINE,) if is_from_cytomine else _UNMARKED)

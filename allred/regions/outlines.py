@@ -1,7 +1,7 @@
 """What a region file holds, before roles and frames are worked out, and how much it may hold."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import shapely
@@ -9,6 +9,7 @@ from shapely.geometry.base import BaseGeometry
 
 from allred.regions.areas import polygons_of
 from allred.regions.frame_names import RegionFrame
+from allred.regions.labels import Labels
 
 MAX_FILE_BYTES = 100_000_000
 MAX_OBJECTS = 1_500_000
@@ -31,14 +32,25 @@ class RegionFileError(Exception):
 
 
 @dataclass(frozen=True)
+class GridCore:
+    """A place in QuPath's microarray grid."""
+
+    name: str
+    geometry: BaseGeometry
+    is_missing: bool
+    case_id: str
+
+
+@dataclass(frozen=True)
 class Outline:
     geometry: BaseGeometry
     name: str = ""
-    class_name: str = ""
+    labels: Labels = field(default_factory=Labels)
+    core: GridCore | None = None
 
     @property
     def title(self) -> str:
-        return self.name or self.class_name or "Region"
+        return self.name or next(iter(self.labels.classes), "Region")
 
 
 @dataclass(frozen=True)
@@ -62,15 +74,10 @@ def check_size(objects: int = 0, vertices: int = 0, outlines: int = 0) -> None:
         raise RegionFileError(f"holds more than the limit of {MAX_REGIONS:,} outlines. Merge them.")
 
 
-def check_one_image_and_term(images: Collection[str], terms: Collection[str]) -> None:
-    """Cytomine exports a whole project at once, and gives terms as numbers that say nothing of their use."""
+def check_one_image(images: Collection[str]) -> None:
+    """Cytomine exports a whole project at once."""
     if len(images) > 1:
         raise RegionFileError(f"holds annotations of {len(images)} images. Export those of one image.")
-    if len(terms) > 1:
-        raise RegionFileError(
-            "holds outlines with different Cytomine terms, known only by their numbers. "
-            "Export the tumour's term alone, or give each outline a class such as Tumor or Ignore."
-        )
 
 
 def area_of(outline: Outline) -> BaseGeometry:

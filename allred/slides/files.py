@@ -10,6 +10,12 @@ from allred.slides.readers import scanner
 from allred.slides.readers.faults import reading
 from allred.slides.slide import Slide
 
+IMAGE_SUFFIXES = (
+    *(".svs", ".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".svslide", ".dcm", ".czi", ".zarr"),
+    *(".tif", ".tiff", ".btf", ".tf2", ".tf8", ".qptiff", ".png", ".jpg", ".jpeg", ".bmp", ".webp"),
+)
+"""For picking images from a folder. An OME-Zarr is itself a folder."""
+
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 

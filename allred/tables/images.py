@@ -5,7 +5,7 @@ from pathlib import Path
 from allred.tables.source import read_text
 from allred.tables.table import key_of, parse_table
 
-IMAGE_COLUMNS = ("image", "image name", "slide", "file", "filename")
+IMAGE_COLUMNS = ("image", "image name", "image filename", "slide", "file", "filename")
 
 
 def read_pixel_sizes(path: Path) -> dict[str, float]:

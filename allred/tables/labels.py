@@ -56,7 +56,7 @@ def parse_label(name: str, *, numbers_are_grades: bool = False) -> Label | None:
     """None for a name with an unknown word or a contradiction. A bare number may be any class's index."""
     name = re.sub(r"\bno[nt][\s_-]*tumou?r", "nontumor", _plain(name))
     if numbers_are_grades:
-        name = re.sub(r"^\+?(\d)([.,]0+)?$", r"\1", name)
+        name = plain_number(name)
     known = _WORDS | _NUMBERS if numbers_are_grades else _WORDS
     label: Label | None = Label()
     for word in re.findall(r"[^\s:;,/()_*-]+|-\s*$|^-", name):
@@ -64,6 +64,12 @@ def parse_label(name: str, *, numbers_are_grades: bool = False) -> Label | None:
             return None
         label = label.joined(known[word])
     return label
+
+
+def plain_number(text: str) -> str:
+    """A whole number as its digits, however a spreadsheet spelt it: `2E+00`, `+2` or `2,0`. Else the text."""
+    is_number = re.fullmatch(r"\+?\d{1,9}([.,]\d*)?([eE][+-]?\d\d?)?", text.strip())
+    return f"{number:.0f}" if is_number and (number := float(text.replace(",", "."))).is_integer() else text
 
 
 def _plain(name: str) -> str:

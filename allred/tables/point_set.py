@@ -8,22 +8,28 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from allred.cells import Cells
+from allred.errors import AllredError
 from allred.result import Run
 from allred.scoring import Grade
 from allred.tables.labels import UNKNOWN, Label
 
 
+class UnknownHeightError(AllredError):
+    """Points count up from the bottom of an image whose height is not known."""
+
+
 @dataclass(frozen=True)
 class Frame:
-    """What it takes to bring QuPath's positions into the slide's pixels."""
+    """What it takes to bring QuPath's and Cytomine's positions into the slide's pixels."""
 
     pixel_size_um: float | None = None
     pixel_height_um: float | None = None
     bounds_origin_px: tuple[int, int] = (0, 0)
+    height_px: int | None = None
 
     @classmethod
     def of(cls, run: Run) -> Self:
-        return cls(run.pixel_size_um, run.pixel_height_um, run.bounds_origin_px)
+        return cls(run.pixel_size_um, run.pixel_height_um, run.bounds_origin_px, run.height_px)
 
     @property
     def xy_um(self) -> tuple[float, float] | None:

@@ -1,6 +1,5 @@
 """Points in a table: our cells.csv, a labelled set's points.csv, or QuPath's points and measurements."""
 
-import re
 from collections.abc import Callable
 from functools import partial
 
@@ -10,13 +9,14 @@ from numpy.typing import ArrayLike, NDArray
 from allred.errors import PixelSizeError
 from allred.report.text import plain_text
 from allred.tables.images import IMAGE_COLUMNS
-from allred.tables.labels import ADVICE, UNKNOWN, Label, parse_label
-from allred.tables.point_set import Frame, Points
+from allred.tables.labels import ADVICE, UNKNOWN, Label, parse_label, plain_number
+from allred.tables.point_set import Frame, Points, UnknownHeightError
 from allred.tables.table import Table, key_of, parse_table
 
 _AXIS_IN_PX = ("{}", "{} px", "centroid {} px")
 _AXIS_IN_UM = ("{} μm", "{} um", "centroid {} μm", "centroid {} um", "centroid {} m")  # the last lost its µ
 _QUPATH_POINT_COLUMNS = {"x", "y", "c", "z", "t", "class", "name", "color", ""}
+_CYTOMINE_COLUMNS = {"image id", "image filename", "view annotation picture", "view annotation on image"}
 _GRADE_COLUMNS = ("grade", "intensity")
 _CLASS_COLUMNS = ("stain", "class", "classification", "label", "term", "cell type")
 _YES_NO_COLUMNS = {"tumor": ("tumor", "tumour", "is tumor"), "positive": ("positive", "is positive")}
@@ -45,6 +45,8 @@ def parse_point_table(text: str, name: str, frame_of: Callable[[str], Frame]) ->
     is_from_qupath = "centroid" in key_of(table.header[x_column]) or (
         keys <= _QUPATH_POINT_COLUMNS and (table.separator == "\t" or "color" in keys)
     )
+    # Any script may write one of these names; the download of annotations has them all.
+    is_from_cytomine = len(keys & _CYTOMINE_COLUMNS) > 1
     by_image = _split_by_image(table, points)
     for image, own in by_image.items():
         frame = frame_of(image)
@@ -55,6 +57,13 @@ def parse_point_table(text: str, name: str, frame_of: Callable[[str], Frame]) ->
                 values /= frame.xy_um[axis]
             if is_from_qupath:
                 values += frame.bounds_origin_px[axis]
+        if is_from_cytomine:
+            if frame.height_px is None:
+                raise UnknownHeightError(
+                    f"{name} is from Cytomine, which counts y up from the bottom, and the image's height is "
+                    "not known. Keep result.json beside the cell table, or give y from the top."
+                )
+            np.subtract(frame.height_px, own.y_px, out=own.y_px)
     return by_image
 
 
@@ -106,7 +115,7 @@ def _labels(table: Table) -> NDArray[np.int8]:
 
 
 def _yes_or_no(field: str, cell: str) -> Label | None:
-    said = _YES_NO.get(re.sub(r"[.,]0+$", "", cell.casefold()))
+    said = _YES_NO.get(plain_number(cell).casefold())
     return None if said is None else Label(**{field: said})
 
 

@@ -25,7 +25,7 @@ SQUARE = shapely.box(600, 500, 700, 600)
 
 def slide(origin_px=(0, 0), notes=()):
     return SimpleNamespace(
-        name="a.svs", width_px=1000, height_px=800, bounds_origin_px=origin_px, notes=notes
+        name="a.svs", width_px=1000, height_px=800, bounds_origin_px=origin_px, notes=notes, pixel_size=None
     )
 
 
@@ -113,9 +113,9 @@ def test_other_ways_to_give_a_class(read):
 @pytest.mark.parametrize(
     ("features", "cause"),
     [
-        ([feature(TUMOR, "Tumor"), feature(SQUARE, "Nerf")], "class 'Nerf'"),
-        ([feature(TUMOR, "Tumor stroma")], "class 'Tumor stroma'"),
-        ([feature(TUMOR, name="normal ducts, left")], "named 'normal ducts, left'"),
+        ([feature(TUMOR, "Tumor"), feature(SQUARE, "Nerf")], "label 'Nerf'"),
+        ([feature(TUMOR, "Tumor stroma")], "label 'Tumor stroma'"),
+        ([feature(TUMOR, name="normal ducts, left")], "label 'normal ducts, left'"),
         ([feature(TUMOR, "Tumor"), feature(TUMOR.buffer(50), "Region*")], "around another"),
         ([feature(TUMOR, "Tumor"), feature(TUMOR.buffer(50))], "around another"),
     ],
@@ -194,7 +194,7 @@ def test_cytomine_exports_are_known_and_flipped(read, export):
     assert only(read(export(outline, dot), "export")).equals(TUMOR)
     with pytest.raises(AllredError, match="2 images"):
         read(export(outline, cytomine_record(SQUARE, image=8)))
-    with pytest.raises(AllredError, match="different Cytomine terms"):
+    with pytest.raises(AllredError, match="label '5'"):
         read(export(outline, cytomine_record(SQUARE, term=[5])))
 
 

@@ -10,7 +10,7 @@ from allred.errors import AllredError
 from allred.slides.readers.colour import PROFILE_NOT_APPLIED, on_white
 from allred.slides.readers.pyramid import Pyramid, averaged
 from allred.slides.readers.resolution import stated_size
-from allred.slides.slide import Box, Rgb
+from allred.slides.slide import CENTRE_NM, Box, Rgb
 
 _MAX_FOLDER_FILES = 200
 
@@ -34,6 +34,8 @@ def open_scan(path: Path, name: str, handles: ExitStack) -> Pyramid:
     notes = {"reader": f"OpenSlide ({vendor})"}
     if "openslide.icc-size" in properties:
         notes["colour profile"] = PROFILE_NOT_APPLIED
+    if all(offset_nm := [properties.get(f"hamamatsu.{axis}OffsetFromSlideCentre", "") for axis in "XY"]):
+        notes[CENTRE_NM] = ", ".join(offset_nm)
     size_um = properties.get("openslide.mpp-x"), properties.get("openslide.mpp-y")
     origin_px = int(properties.get("openslide.bounds-x", 0)), int(properties.get("openslide.bounds-y", 0))
     # OpenSlide interpolates a level of any other step, differently for each box.
