@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -12,13 +13,14 @@ import cv2
 import msgspec
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 
 from allred import __version__
 from allred.assessment import assess
 from allred.cells import Cells
 from allred.cores import granted_cores
 from allred.methods import load_method
-from allred.methods.interface import Columns
+from allred.methods.interface import FEATURES, NO_EXAMPLE, Columns
 from allred.regions.areas import Membership, Region, Role, has_role, with_unique_names
 from allred.regions.files import RegionFile, read_region_file
 from allred.result import Flag, Result, Run
@@ -38,6 +40,8 @@ Progress = Callable[[int, int], None]
 # Skipping glass saves nothing on a camera field, so none of one is skipped.
 _SMALL_IMAGE_MM2 = 1.5
 _MIN_PIECE_NUCLEI = 50
+# Outlines drawn edge to edge by hand leave gaps of a few cells.
+_TOUCHING_UM = 40
 _PIXEL_SIZE_TOLERANCE = 0.15
 
 
@@ -97,14 +101,15 @@ class Analyzer:
         scored = survey.samples if is_whole else sample(view, blocks, self._pool.map)
         focus = focus_flags(scored, method.pixel_size_um)
 
-        found = _merged(self._found_by_tile(blocks, progress), regions)
+        found = self._measure(blocks, regions, progress, any(region.role.is_example for region in regions))
         cells, method_flags, doubts = method.conclude(found, self.pixel_size, self.settings)
+        cells, examples = _decided_by_examples(cells, regions)
         if is_whole:
             regions = with_unique_names([*regions, *_pieces(survey.tissue, cells)])
         run = self._run(blocks, file)
         frame = file.frame_flags(partial(_share_on_tissue, view, survey.tissue), "the tissue") if file else []
         size = _pixel_size_flags(self.slide.pixel_size, self.pixel_size)
-        cautions = [*frame, *size, *focus, *method_flags, *skipped]
+        cautions = [*frame, *size, *focus, *method_flags, *skipped, *examples]
         # On another stain, what was measured as DAB means nothing.
         if any(flag.declines for flag in survey.flags):
             result = assess(cells, regions, run, survey.flags)
@@ -112,15 +117,22 @@ class Analyzer:
             result = assess(cells, regions, run, [*survey.flags, *cautions], lambda _, rows: doubts(rows))
         return msgspec.structs.replace(result, overview=survey.tissue.overview)
 
-    def _found_by_tile(self, blocks: Blocks, progress: Progress | None) -> list[Columns]:
+    def measure(self, regions: Sequence[Region] = (), progress: Progress | None = None) -> Columns:
+        """What the method would conclude from, with its features, for training."""
+        blocks, _ = _blocks_to_read(self._view, self.survey.tissue, regions)
+        return self._measure(blocks, regions, progress, keeps_features=True)
+
+    def _measure(
+        self, blocks: Blocks, regions: Sequence[Region], progress: Progress | None, keeps_features: bool
+    ) -> Columns:
         tiles = list(blocks.tiles(self.settings.tile_px, self._method.margin_px))
         by_tile = []
         # An empty box stands in when there is nothing to read, so that the columns exist.
         for columns in self._pool.map(partial(self._find, blocks), tiles or [Box(0, 0, 0, 0)]):
-            by_tile.append(columns)
+            by_tile.append({name: c for name, c in columns.items() if keeps_features or name != FEATURES})
             if progress and tiles:
                 progress(len(by_tile), len(tiles))
-        return by_tile
+        return _merged(by_tile, regions, _TOUCHING_UM / self.pixel_size.x_um)
 
     def _find(self, blocks: Blocks, tile: Box) -> Columns:
         """The nuclei whose centres lie in a tile, in full-resolution pixels."""
@@ -172,7 +184,8 @@ def _blocks_to_read(
     included = (
         union(Role.INCLUDE) if is_outlined else shapely.box(0, 0, view.slide.width_px, view.slide.height_px)
     )
-    wanted = Blocks.touching(view, (included - union(Role.EXCLUDE)) | union(Role.CONTROL))
+    apart = union(Role.CONTROL) | union(Role.TUMOR_EXAMPLE) | union(Role.STROMA_EXAMPLE)
+    wanted = Blocks.touching(view, (included - union(Role.EXCLUDE)) | apart)
     if _area_mm2(view, Blocks.everything(view)) <= _SMALL_IMAGE_MM2:
         return wanted, []
     blocks = wanted & Blocks.of_tissue(view, tissue)
@@ -203,14 +216,39 @@ def _share_on_tissue(view: ScaledSlide, tissue: Tissue, regions: Sequence[Region
     return (outlined & Blocks.of_tissue(view, tissue)).area_px / max(1, outlined.area_px)
 
 
-def _merged(by_tile: Sequence[Columns], regions: Sequence[Region]) -> Columns:
+def _merged(by_tile: Sequence[Columns], regions: Sequence[Region], touching_px: float) -> Columns:
     """The rows inside the regions, in reading order whatever the tiles were."""
     found = {name: np.concatenate([tile[name] for tile in by_tile]) for name in by_tile[0]}
     members = Membership(regions, found["x_px"], found["y_px"])
-    found["region"] = members.first
+    is_example = members.in_tumor_example | members.in_stroma_example
+    is_judged = members.scored | members.in_control
+    found["example"] = np.where(is_example, members.in_tumor_example, NO_EXAMPLE).astype(np.int8)
+    found["group"] = np.where(is_judged, _groups(regions, touching_px)[members.first], len(regions) + 1)
     order = np.lexsort((found["x_px"], found["y_px"]))
-    rows = order[(members.scored | members.in_control)[order]]
+    rows = order[(is_judged | is_example)[order]]
     return {name: column[rows] for name, column in found.items()}
+
+
+def _groups(regions: Sequence[Region], touching_px: float) -> NDArray[np.intp]:
+    """For each region, and last for none. An area scores the same however it is cut into outlines."""
+    groups = np.arange(len(regions) + 1)
+    included = np.flatnonzero([region.role is Role.INCLUDE for region in regions])
+    areas = shapely.STRtree([regions[index].geometry for index in included.tolist()])
+    for first, second in included[areas.query(areas.geometries, "dwithin", touching_px)].T:
+        groups[groups == groups[second]] = groups[first]
+    return groups
+
+
+def _decided_by_examples(cells: Cells, regions: Sequence[Region]) -> tuple[Cells, list[Flag]]:
+    if not (examples := [region for region in regions if region.role.is_example]):
+        return cells, []
+    members = Membership(examples, cells.x_px, cells.y_px)
+    tumor, stroma = members.in_tumor_example, members.in_stroma_example
+    message = (
+        f"Examples were used: {tumor.sum():,} nuclei were shown as tumour, and {stroma.sum():,} as stroma."
+    )
+    decided = replace(cells, tumor=(cells.tumor | tumor) & ~stroma)
+    return decided, [Flag("examples_used", message, from_image=True)]
 
 
 def _pieces(tissue: Tissue, cells: Cells) -> list[Region]:

@@ -30,6 +30,8 @@ class Settings:
     """A folder made by `allred train`; None takes the weights in the package."""
     pixel_size_um: float | None = None
     """Replaces the size that the slide states."""
+    meanings: tuple[str, ...] = ()
+    """The user's own labels for outlines, each as LABEL=CLASS, such as "Tumeur=Tumor"."""
     all_nuclei: bool = False
     """Count every nucleus as tumour."""
     workers: int | None = None
@@ -44,6 +46,8 @@ class Settings:
             if value not in list(choices):
                 raise AllredError(f"{value!r} is not a {name}. Choose one of: {', '.join(choices)}.")
             object.__setattr__(self, name, choices(value))
+        meanings = (self.meanings,) if isinstance(self.meanings, str) else tuple(self.meanings)
+        object.__setattr__(self, "meanings", meanings)
         if self.model is not None:
             object.__setattr__(self, "model", Path(self.model))
         if self.workers is not None and self.workers < 1:

@@ -23,7 +23,20 @@ ModelOption = Annotated[
     Path | None, Option("--model", metavar="DIR", help="A model folder from `allred train`.")
 ]
 MppOption = Annotated[float | None, Option("--mpp", metavar="UM", help="Pixel size in microns.")]
-RoiOption = Annotated[Path | None, Option("--roi", metavar="FILE", help="Regions, as GeoJSON or WKT.")]
+RoiOption = Annotated[
+    Path | None,
+    Option(
+        "--roi", metavar="FILE", help="Regions, as GeoJSON, WKT, or the XML of ImageScope, NDP.view or ASAP."
+    ),
+]
+MeaningOption = Annotated[
+    list[str] | None,
+    Option(
+        "--meaning",
+        metavar="LABEL=CLASS",
+        help="What a label or term of yours means: Tumor, Exclude, Control or Note. May be repeated.",
+    ),
+]
 RoiFrameOption = Annotated[
     RegionFrame | None,
     Option(

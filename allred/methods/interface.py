@@ -19,6 +19,12 @@ ALIGNMENT_PX = 16
 Columns = dict[str, NDArray[Any]]
 """A row for each nucleus: `x_px`, `y_px` (the first pixel's centre is 0.5) and what the method needs."""
 
+FEATURES = "features"
+"""A wide column that describes each place. The tile loop keeps it only when there are examples."""
+
+NO_EXAMPLE = -1
+"""In the column `example`, which is 1 inside an example of tumour and 0 inside one of stroma."""
+
 Detector = Callable[[Rgb], Columns]
 """Finds the nuclei of one tile. Several threads call it at once."""
 
@@ -44,7 +50,7 @@ class Method(Protocol):
     def conclude(self, found: Columns, pixel_size: PixelSize, settings: Settings) -> Conclusion:
         """Turn the rows of all tiles, now in full-resolution pixels, into cells, keeping their order.
 
-        The rows have gained the column `region`, as in `Cells`.
+        The rows have gained the columns `example`, and `group`, which regions that touch share.
         """
         ...
 

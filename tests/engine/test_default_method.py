@@ -1,5 +1,6 @@
 """The shipped networks on real tissue. These bounds catch regressions; see docs/accuracy.md."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import cv2
@@ -67,8 +68,9 @@ def test_breast_tumour_is_kept_and_its_stain_read(shared):
 
 def test_violet_on_cream_is_an_ordinary_stain(shared):
     figures = accuracy.referee(shared, "shidc")
-    assert figures["declined"] == 0
-    assert figures["f1"] >= 0.64
+    assert figures["declined"] <= 1  # a field whose few faint positives put it on either side of 1%
+    assert figures["f1"] >= 0.65
+    assert figures["percent_error"] <= 4.6
 
 
 def test_the_cores_read_as_the_pathologist_did(shared):
@@ -162,6 +164,7 @@ def test_a_model_folder_of_release_0_2_scores_with_the_shipped_tissue_network():
     result = allred.analyze(slide, settings=allred.Settings(model=folder))
     assert result.run.grade_limits_od == (0.16, 0.4, 0.6)
     assert result.percent_positive == pytest.approx(60, abs=3)
+    assert "earlier_model" in {flag.code for flag in result.flags}
     assert result.counts.total < len(result.cells)
 
     # On a GPU, and in training, its weights go through torch.
@@ -285,6 +288,27 @@ def test_black_nuclei_elsewhere_do_not_move_an_outlines_score(field, role):
     first, second = (allred.analyze(DrawnSlide(p, None, 0.5), regions).regions[0] for p in (alone, beside))
     assert second.allred == first.allred
     assert second.h_score == pytest.approx(first.h_score, rel=0.05)  # the counterstain's colour is shared
+
+
+@pytest.mark.parametrize("gap_px", [0, 20])
+def test_an_area_scores_the_same_however_it_is_cut_into_outlines(data, gap_px):
+    image = data / "slides" / "OS-2-vsi.ome.tif"
+    run = allred.analyze(image).run
+    xs, ys = np.linspace(0, run.width_px, 5), np.linspace(0, run.height_px, 5)
+    boxes = [shapely.box(a, c, b - gap_px, d) for a, b in pairwise(xs) for c, d in pairwise(ys)]
+    cut = allred.analyze(image, [allred.Region(box) for box in boxes])
+    assert cut.counts == allred.analyze(image, [allred.Region(shapely.union_all(boxes))]).counts
+
+
+def test_a_brown_focus_does_not_push_a_distant_faint_tumour_out_of_the_count(data):
+    faint = restained.read_field(data / "shidc" / "p1_0313_1.jpg", 0.2)
+    brown = restained.read_field(data / "shidc" / "p2_0184_6.jpg", 0.2)
+    glass = np.full_like(faint, np.median(faint[:, :60], axis=(0, 1)))
+    kept = []
+    for last in glass, brown:
+        cells = allred.analyze(DrawnSlide(np.hstack([faint, glass, glass, last]), None, 0.5)).cells
+        kept.append(cells.tumor[cells.x_px < faint.shape[1]].mean())
+    assert kept[1] == pytest.approx(kept[0], abs=0.03)
 
 
 def test_black_ink_gives_no_positive_status(field):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from allred.methods.default import maps
-from allred.methods.default.tumor import tumor_probability
+from allred.methods.default.tumor import tumor_columns
 from allred.methods.interface import Columns
 from allred.methods.runtime import Network
 from allred.slides.slide import Rgb
@@ -41,11 +41,7 @@ class TileDetector:
         found = self.nuclei(tile[spare_px:-spare_px, spare_px:-spare_px])
         x_px, y_px = found["x_px"] + spare_px, found["y_px"] + spare_px
         codes = np.asarray(cv2.LUT(_halved(tile), self._codes), np.uint8)
-        return found | {
-            "x_px": x_px,
-            "y_px": y_px,
-            "tumor": tumor_probability(self._tissue, codes, x_px, y_px),
-        }
+        return found | {"x_px": x_px, "y_px": y_px} | tumor_columns(self._tissue, codes, x_px, y_px)
 
     def nuclei(self, tile: Rgb) -> Columns:
         output = self._nuclei(cv2.LUT(tile, self._codes)[None])[0]

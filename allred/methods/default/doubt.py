@@ -49,7 +49,7 @@ class Calls:
             first, last = (status_text(scoring.status(c, self.marker)).lower() for c in (low, high))
             message = (
                 f"{span}, which is anything from {first} to {last}. Outline clear tumour more closely, "
-                "or check the dots; if you correct them, a rescore gives the score."
+                "or draw examples. If you have checked the dots, lift the refusal or enter your own score."
             )
             return [Flag(quality.DOUBT, message, declines=True, from_image=True)]
         totals = [scoring.allred_score(each, MethodName.DEFAULT).total for each in counts]

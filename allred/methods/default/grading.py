@@ -44,14 +44,16 @@ class NuclearDab:
         is_sure = (found["centre"] * stained >= TUNING.sure_positive) & ~is_ink
         sure_nearby = neighbours.sum(is_sure)
         # Saturated DAB can pass for pigment, and faint DAB for none. Among sure positives, density decides.
-        support = np.maximum(sure_nearby, blackness * sure_nearby.mean())
+        support = np.maximum(sure_nearby, is_brown * sure_nearby.mean())
         is_stain = (support >= np.where(stained >= min_stained, *TUNING.sure_nearby)) & ~is_ink
 
         gain = contrast_gain(density[is_stain & is_brown], density[stained < min_stained])
         od = (gain * own_od).round(3).astype(np.float32)
         made = is_stain & (od >= np.float32(weak_od))
         loose_od, strict_od = weak_od * np.array(TUNING.stain_doubt)
-        stands_out = is_sure | (excess_od >= TUNING.over_background * around_od) | (own_od >= TUNING.black_od)
+        # A sure nucleus is excused a cast that covers the whole region, but not a patch such as a dried edge.
+        patch_od = around_od - is_sure * np.median(around_od)
+        stands_out = (excess_od >= TUNING.over_background * patch_od) | (own_od >= TUNING.black_od)
         is_believed = stained >= min_stained
         sure = made & is_believed & (od >= strict_od) & stands_out & ~may_be_soot
         is_enough = (od >= loose_od) | (gain * excess_od >= weak_od)

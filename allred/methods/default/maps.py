@@ -24,3 +24,8 @@ def encode(density: Array) -> Array:
 
 def sigmoid(logits: NDArray[np.float32]) -> NDArray[np.float32]:
     return 1 / (1 + np.exp(-logits.clip(-30, 30)))
+
+
+def logit(probability: NDArray[np.float32]) -> NDArray[np.float32]:
+    probability = probability.clip(1e-4, 1 - 1e-4)
+    return np.log(probability / (1 - probability))

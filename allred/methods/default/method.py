@@ -16,7 +16,7 @@ from allred.methods.default.grading import NuclearDab
 from allred.methods.default.neighbours import Neighbours
 from allred.methods.default.parameters import Parameters
 from allred.methods.default.peaks import are_nuclei
-from allred.methods.default.tumor import tumor_call
+from allred.methods.default.tumor import tumor_call, tumor_limits
 from allred.methods.default.tuning import TUNING
 from allred.methods.interface import EVERY_NUCLEUS_COUNTED, Columns, Conclusion, Detector
 from allred.methods.model_folder import ModelFolder
@@ -30,6 +30,13 @@ if TYPE_CHECKING:
     import torch
 
 NUCLEI, TISSUE = "nuclei", "tissue"
+
+_EARLIER_MODEL = Flag(
+    "earlier_model",
+    "This model was made by release 0.2, whose network can take carbon and pigment for stain. "
+    "Check the positive nuclei, and train the model again.",
+    from_image=True,
+)
 
 
 class DefaultMethod:
@@ -47,32 +54,34 @@ class DefaultMethod:
         return TileDetector(self._nuclei, self._tissue, colour, min(self._parameters.min_centre))
 
     def conclude(self, found: Columns, pixel_size: PixelSize, settings: Settings) -> Conclusion:
-        """Each region is judged on its own nuclei, so that nothing else on the slide can move its score."""
-        parameters, count = self._parameters, len(found["region"])
+        """Each group of regions is judged on its own nuclei, so that nothing else can move its score."""
+        parameters, count = self._parameters, len(found["group"])
         is_nucleus, dab_od = np.zeros(count, bool), np.zeros(count, np.float32)
-        tumor, positive = np.ones((3, count), bool), np.zeros((3, count), bool)
+        limits, positive = np.zeros((3, count), np.float32), np.zeros((3, count), bool)
         gains = []
-        order = np.argsort(found["region"], kind="stable")
-        for peaks in np.split(order, np.flatnonzero(np.diff(found["region"][order])) + 1):
-            rows = peaks[are_nuclei(*_with_neighbours(found, peaks, pixel_size), parameters)]
-            if not len(rows):
+        order = np.argsort(found["group"], kind="stable")
+        for peaks in np.split(order, np.flatnonzero(np.diff(found["group"][order])) + 1):
+            group = _rows(found, peaks)
+            is_kept = are_nuclei(group, Neighbours.of(group, pixel_size), parameters)
+            if not is_kept.any():
                 continue
-            dab = NuclearDab.of(
-                *_with_neighbours(found, rows, pixel_size),
-                parameters.min_stained,
-                parameters.grade_limits_od[0],
-            )
+            rows, group = peaks[is_kept], _rows(group, is_kept)
+            weak_od = parameters.grade_limits_od[0]
+            dab = NuclearDab.of(group, Neighbours.of(group, pixel_size), parameters.min_stained, weak_od)
             is_nucleus[rows], dab_od[rows], positive[:, rows] = True, dab.od, dab.positive
             gains.append(dab.gain)
             if not settings.all_nuclei:
-                tumor[:, rows] = tumor_call(found["tumor"][rows], parameters)
+                around = Neighbours.of(group, pixel_size, TUNING.surest_within_um)
+                limits[:, rows] = tumor_limits(group["tumor"], dab.positive.made, around, parameters)
 
-        dab_od = dab_od[is_nucleus]
-        is_tumor, is_positive = Call(*tumor[:, is_nucleus]), Call(*positive[:, is_nucleus])
+        found, dab_od = _rows(found, is_nucleus), dab_od[is_nucleus]
+        is_tumor = tumor_call(found, limits[:, is_nucleus], pixel_size, refits=not settings.all_nuclei)
+        is_positive = Call(*positive[:, is_nucleus])
         level = np.searchsorted(np.array(parameters.grade_limits_od, np.float32), dab_od, side="right")
         grade = (level * is_positive.made).astype(np.uint8)
-        cells = Cells.of(found["x_px"][is_nucleus], found["y_px"][is_nucleus], grade, is_tumor.made, dab_od)
+        cells = Cells.of(found["x_px"], found["y_px"], grade, is_tumor.made, dab_od)
         flags = [*_contrast_flags(gains), *([EVERY_NUCLEUS_COUNTED] if settings.all_nuclei else [])]
+        flags += [_EARLIER_MODEL] if self.model.elsewhere else []
         return Conclusion(cells, flags, Calls(settings.marker, is_tumor, is_positive, grade).doubts)
 
 
@@ -91,9 +100,8 @@ def completed(model: ModelFolder) -> ModelFolder:
     return replace(model, manifest=manifest, elsewhere=borrowed)
 
 
-def _with_neighbours(found: Columns, rows: np.ndarray, pixel_size: PixelSize) -> tuple[Columns, Neighbours]:
-    chosen = {name: column[rows] for name, column in found.items()}
-    return chosen, Neighbours(chosen["x_px"] * pixel_size.x_um, chosen["y_px"] * pixel_size.y_um)
+def _rows(found: Columns, rows: np.ndarray) -> Columns:
+    return {name: column[rows] for name, column in found.items()}
 
 
 def _contrast_flags(gains: Sequence[float]) -> list[Flag]:

@@ -10,9 +10,9 @@ class Parameters(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The height of a peak that counts as a nucleus, under a faint and under a strong counterstain."""
     min_stained: float = 0.3
     """Below this probability that the brown is nuclear stain, a nucleus is negative."""
-    tumor_share: float = 0.5
-    """A nucleus is tumour from this share of the probability that its region's surest nuclei have."""
-    tumor_floor: float = 0.2
+    tumor_share: float = 0.55
+    """A nucleus is tumour from this share of the probability that the surest nuclei around it have."""
+    tumor_floor: float = 0.25
     """And never below this probability."""
 
     def __post_init__(self) -> None:

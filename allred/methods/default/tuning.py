@@ -13,8 +13,17 @@ class Tuning(NamedTuple):
 
     sharing_um: float = 16.0
     """Tumour cells come in groups, so a nucleus shares the map's value with those about a cell away."""
-    surest_percentile: float = 95.0
-    """The nuclei of a region that set its limit, since a faint or small-celled tumour maps lower all over."""
+    surest_within_um: float = 120.0
+    """The nuclei that set a nucleus's tumour limit: about a nest and the stroma beside it."""
+    surest_power: int = 4
+    """They weigh as this power of their probability, so that the surest decide."""
+
+    unmarked_weight: float = 1.2
+    """In a refit, all nuclei that have a call and no example weigh this much against the examples."""
+    nucleus_look_weight: float = 0.35
+    """The spread of each measure of the nuclei, beside that of all the network's features."""
+    refit_ridge: float = 0.003
+    """Keeps a refit from following single nuclei."""
 
     brown_od: float = 0.15
     """DAB above the surroundings that no noise or cast gives."""
@@ -24,8 +33,8 @@ class Tuning(NamedTuple):
     """Brown that stands out from its background by less may be a dried edge."""
     sure_positive: float = 0.4
     """Peak height times the probability of nuclear stain. So high, it is surely a stained nucleus."""
-    sure_nearby: tuple[float, float] = (0.9, 2.0)
-    """Such nuclei that a brown object needs nearby, with itself, if the network believes it and if not."""
+    sure_nearby: tuple[float, float] = (0.9, 1.2)
+    """Such nuclei that a brown object needs near it or the average nucleus, if believed and if not."""
     nearly_black_od: tuple[float, float] = (0.42, 0.58)
     """In a stained nucleus's clearest channel. So dark, DAB is grey, and would be unmixed as counterstain."""
 
@@ -53,7 +62,7 @@ class Tuning(NamedTuple):
     black_over_counterstain: float = 2.2
     """In red density, saturated nuclei are at least this much darker than blue ones."""
 
-    tumor_doubt: tuple[float, float] = (0.8, 1.8)
+    tumor_doubt: tuple[float, float] = (0.75, 1.65)
     """Between these multiples of its limit, a probability is uncertain. The limit errs towards keeping."""
     stain_doubt: tuple[float, float] = (0.65, 1.25)
     """Between these multiples of the weak limit, DAB is uncertain."""
