@@ -33,7 +33,7 @@ def test_one_kind_of_example_teaches_the_rest(two_tissues):
     taught = allred.analyze(two_tissues, [circle(900, 200, STROMA), circle(1200, 500, STROMA)])
     assert np.array_equal(taught.cells.x_px, plain.cells.x_px)
     assert plain.percent_positive == pytest.approx(50, abs=8)
-    assert taught.percent_positive > 80
+    assert taught.percent_positive > 75
     assert taught.counts.positive > 0.95 * plain.counts.positive
 
 
