@@ -20,11 +20,12 @@ from allred.assessment import assess
 from allred.cells import Cells
 from allred.cores import granted_cores
 from allred.methods import load_method
-from allred.methods.interface import FEATURES, NO_EXAMPLE, Columns
-from allred.regions.areas import Membership, Region, Role, has_role, with_unique_names
+from allred.methods.interface import FEATURES, NO_EXAMPLE, Columns, Method
+from allred.regions.areas import Membership, Region, Role, has_role, with_islands_cut_out, with_unique_names
 from allred.regions.files import RegionFile, read_region_file
 from allred.result import Flag, Result, Run
 from allred.settings import Settings
+from allred.slides.array_grid import array_cores, pooling_flags
 from allred.slides.files import open_slide
 from allred.slides.legibility import focus_flags
 from allred.slides.pixel_size import COARSEST_UM, FINEST_UM, checked_pixel_size
@@ -59,20 +60,24 @@ def analyze(
         with open_slide(Path(slide)) as opened:
             return analyze(opened, regions, settings, progress)
 
+    settings = settings or Settings()
     if isinstance(regions, str | PathLike):
-        regions = read_region_file(regions, slide)
-    with Analyzer(slide, settings or Settings()) as analyzer:
+        regions = read_region_file(regions, slide, meanings=settings.meanings)
+    with Analyzer(slide, settings) as analyzer:
         return analyzer.analyze(regions, progress)
 
 
 class Analyzer:
     """A surveyed slide. Each set of regions is scored on its own, and several threads may ask at once."""
 
-    def __init__(self, slide: Slide, settings: Settings) -> None:
-        self.slide, self.settings = slide, settings
+    def __init__(
+        self, slide: Slide, settings: Settings, method: Method | None = None, survey: Survey | None = None
+    ) -> None:
+        """The cores of an array share a loaded method, and each brings its own survey."""
+        self.slide, self.settings, self._given_survey = slide, settings, survey
         self.pixel_size = checked_pixel_size(slide, settings.pixel_size_um)
         self.workers = settings.workers or granted_cores()
-        self._method = load_method(settings.method, settings.model)
+        self._method = method or load_method(settings.method, settings.model)
         self._view = ScaledSlide(slide, self.pixel_size, self._method.pixel_size_um)
         self._cores = Semaphore(self.workers)
         cv2.setNumThreads(1)  # the tile loop owns the cores
@@ -80,7 +85,8 @@ class Analyzer:
 
     def __enter__(self) -> Self:
         try:
-            self.survey = Survey.of(self._view, self.pixel_size, self._pool.map)
+            self.survey = self._given_survey or Survey.of(self._view, self.pixel_size, self._pool.map)
+            self._array = [] if self._given_survey else array_cores(self.survey.tissue, self.pixel_size)
             self._detect = self._method.detector(self.survey.colour, self.survey.samples)
         except BaseException:
             self.__exit__()
@@ -95,10 +101,14 @@ class Analyzer:
     ) -> Result:
         view, survey, method = self._view, self.survey, self._method
         file = regions if isinstance(regions, RegionFile) else None
-        regions = regions.regions if isinstance(regions, RegionFile) else with_unique_names(regions)
+        regions = (
+            regions.regions
+            if isinstance(regions, RegionFile)
+            else with_unique_names(with_islands_cut_out(regions))
+        )
         blocks, skipped = _blocks_to_read(view, survey.tissue, regions)
         is_whole = not has_role(regions, Role.INCLUDE)
-        scored = survey.samples if is_whole else sample(view, blocks, self._pool.map)
+        scored = survey.samples if is_whole or self._given_survey else sample(view, blocks, self._pool.map)
         focus = focus_flags(scored, method.pixel_size_um)
 
         found = self._measure(blocks, regions, progress, any(region.role.is_example for region in regions))
@@ -109,12 +119,20 @@ class Analyzer:
         run = self._run(blocks, file)
         frame = file.frame_flags(partial(_share_on_tissue, view, survey.tissue), "the tissue") if file else []
         size = _pixel_size_flags(self.slide.pixel_size, self.pixel_size)
-        cautions = [*frame, *size, *focus, *method_flags, *skipped, *examples]
+        cautions = [*survey.flags, *size, *focus, *method_flags, *skipped, *examples]
+        pooling = pooling_flags(self._array, regions)
+
+        def own_flags(region: int | None, rows: NDArray[np.intp]) -> list[Flag]:
+            # An outline on one core keeps its score; only the pooled one is refused.
+            return [*(pooling if region is None else []), *doubts(rows)]
+
         # On another stain, what was measured as DAB means nothing.
         if any(flag.declines for flag in survey.flags):
             result = assess(cells, regions, run, survey.flags)
         else:
-            result = assess(cells, regions, run, [*survey.flags, *cautions], lambda _, rows: doubts(rows))
+            result = assess(cells, regions, run, [*frame, *cautions], own_flags)
+            if file and (other_status := file.status_flags(result, self.analyze)):
+                result = assess(cells, regions, run, [*other_status, *cautions], own_flags)
         return msgspec.structs.replace(result, overview=survey.tissue.overview)
 
     def measure(self, regions: Sequence[Region] = (), progress: Progress | None = None) -> Columns:
