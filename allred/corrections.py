@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from msgspec import structs
@@ -13,18 +13,22 @@ from allred.cells import NO_REGION, SAME_NUCLEUS_UM, Cells
 from allred.display import percent_text
 from allred.errors import AllredError
 from allred.evaluation.matching import Rows, match_points
+from allred.overrides import bare_reading, refusals_of
 from allred.quality import is_doubt
-from allred.regions.areas import Membership, Role
+from allred.regions.areas import Membership, Region, Role
 from allred.result import Correction, Flag, Reading, RegionReading, Result, Run, Summary
-from allred.scoring import Control, Counts, Grade, status
+from allred.scoring import Control, Grade, Status
 from allred.tables.labels import ADVICE, UNKNOWN
 from allred.tables.point_set import Frame, Points
+
+R = TypeVar("R", bound=Reading)
 
 # Viewers round positions. A dot that moved further counts as one deleted and one added.
 _SAME_DOT_UM = 1.0
 _USUAL_PIXEL_UM = (0.5, 0.5)
 MAX_NAMED_REGIONS = 10_000
-_MATERIAL_SHARE = 0.25
+_OF_A_REVIEW = "partly_reviewed", "most_deleted", "group_changed", "dots_outside", "all_taken_as_tumor"
+_BEFORE = "Only an override lifts a refusal, and before the corrections this was declined: "
 
 
 class _Merged(NamedTuple):
@@ -61,14 +65,38 @@ def correct(
     if automatic.correction:
         correction = _both_rounds(automatic.correction, correction)
     flags = list(_review_flags(correction.shown_percent, merged.deleted, int(shown.sum())))
-    result = _reassess(merged.cells, automatic, flags)
+    result = reassess(merged.cells, automatic, flags)
     return structs.replace(result, correction=correction, overview=automatic.overview)
 
 
-def score_points(points: Points, run: Run, earlier: Summary | None = None) -> Result:
+def carry_over(corrected: Result, before: Cells, after: Result) -> Result:
+    """Make a person's corrections to the cells `before` on a new analysis of that slide. They win over it."""
+    assert corrected.correction
+    scale_um, now, regions = Frame.of(after.run).xy_um or _USUAL_PIXEL_UM, corrected.cells, after.outlines()
+
+    def pairs(first: Cells, second: Cells) -> tuple[Rows, Rows]:
+        first_um, second_um = (np.column_stack([each.x_px, each.y_px]) * scale_um for each in (first, second))
+        return match_points(first_um, second_um, _SAME_DOT_UM)
+
+    was, kept = pairs(before, now)
+    is_same = (before.grade[was] == now.grade[kept]) & (before.tumor[was] == now.tumor[kept])
+    changed = now[np.setdiff1d(np.arange(len(now)), kept[is_same])]
+    members = Membership(regions, changed.x_px, changed.y_px)
+    _, deleted = pairs(before[np.setdiff1d(np.arange(len(before)), was)], after.cells)
+    is_deleted = np.isin(np.arange(len(after.cells)), deleted)
+    over = Points.from_cells(changed[members.scored | members.in_control])
+    merged = _merge(after.cells, over[:0], is_deleted, over, after.run)
+    result = reassess(merged.cells, after, [flag for flag in corrected.flags if flag.code in _OF_A_REVIEW])
+    correction = structs.replace(
+        corrected.correction, relabelled=merged.relabelled, added=merged.added, deleted=merged.deleted
+    )
+    return structs.replace(result, correction=correction, overview=after.overview)
+
+
+def score_points(points: Points, run: Run, earlier: Summary | None, known: Sequence[Flag] = ()) -> Result:
     """Score a whole table whose automatic cells are not at hand, so that changes cannot be counted."""
     _refuse_ungraded(points[(points.grade == UNKNOWN) & (points.tumor != 0)])
-    flags = []
+    flags = list(known)
     if len(points) and (points.tumor == UNKNOWN).all():
         if earlier and earlier.counts != earlier.counts_all_nuclei:
             raise AllredError(
@@ -80,7 +108,7 @@ def score_points(points: Points, run: Run, earlier: Summary | None = None) -> Re
     if earlier is None:
         return _assess_by_name(cells, points.region, run, flags)
     flags += _review_flags(100, earlier.counts_all_nuclei.total - len(cells), earlier.counts_all_nuclei.total)
-    result = _reassess(cells, structs.replace(earlier, run=run), flags)
+    result = reassess(cells, structs.replace(earlier, run=run), flags)
     correction = Correction(automatic=_automatic_reading(earlier), relabelled=None, added=None, deleted=None)
     return structs.replace(result, correction=correction)
 
@@ -150,8 +178,9 @@ def _places(dots: Points | Cells) -> str:
     return f"1 dot, at {first}" if len(dots) == 1 else f"{len(dots)} dots, the first at {first}"
 
 
-def _reassess(cells: Cells, earlier: Summary, flags: Sequence[Flag]) -> Result:
-    regions = earlier.outlines()
+def reassess(cells: Cells, earlier: Summary, flags: Sequence[Flag], new: Sequence[Region] = ()) -> Result:
+    """Score other cells in the same regions, and in any `new` ones. Whatever was declined stays declined."""
+    regions = [*earlier.outlines(), *new]
     members = Membership(regions, cells.x_px, cells.y_px)
     is_outside = ~(members.scored | members.in_control)
     if earlier.run.width_px and earlier.run.height_px:
@@ -168,28 +197,30 @@ def _reassess(cells: Cells, earlier: Summary, flags: Sequence[Flag]) -> Result:
     outlined = [reading for reading in earlier.regions if reading.outline_wkt]
 
     def doubts(region: int | None, rows: Rows) -> list[Flag]:
-        before = earlier if region is None else outlined[region]
-        raised = list(filter(is_doubt, before.flags))
-        if raised and _differ_materially(before.counts, inside[rows].tumor_counts(), earlier.run):
-            return list(map(_settled, raised))
-        return raised
+        return list(filter(is_doubt, (earlier if region is None else outlined[region]).flags))
 
-    return assessment.assess(inside, regions, earlier.run, [*seen_in_image, *flags], doubts)
-
-
-def _differ_materially(before: Counts, after: Counts, run: Run) -> bool:
-    """A stray edit must not lift a refusal."""
-    if not (before.total and after.total):
-        return before != after
-    pairs = (before.positive, after.positive), (before.negative, after.negative)
-    has_moved = any(abs(new - old) > _MATERIAL_SHARE * old for old, new in pairs)
-    return has_moved or status(before, run.marker) is not status(after, run.marker)
+    all_flags = list(dict.fromkeys([*seen_in_image, *flags]))
+    result = assessment.assess(inside, regions, earlier.run, all_flags, doubts)
+    scored = (_still_declined(*pair) for pair in zip(outlined, result.regions, strict=False))
+    return structs.replace(
+        _still_declined(earlier, result), regions=(*scored, *result.regions[len(outlined) :])
+    )
 
 
-def _settled(doubt: Flag) -> Flag:
-    if not doubt.declines:
-        return doubt
-    return structs.replace(doubt, declines=False, message=f"Declined before correction: {doubt.message}")
+def _still_declined(before: Reading, now: R) -> R:
+    """A refusal that followed from the counts is not lifted by changing them."""
+    raised = {flag.code for flag in refusals_of(now)}
+    gone = [
+        structs.replace(flag, message=_BEFORE + flag.message.removeprefix(_BEFORE))
+        for flag in refusals_of(before)
+        if flag.code not in raised
+    ]
+    if not gone:
+        return now
+    figures = dict.fromkeys(("percent_positive", "allred", "h_score", "percent_positive_all_nuclei"))
+    # The cautions about a score would give that score away.
+    flags = [flag for flag in now.flags if flag.declines or flag.from_image or flag.code in _OF_A_REVIEW]
+    return structs.replace(now, status=Status.INDETERMINATE, **figures, flags=(*gone, *flags))
 
 
 def _assess_by_name(cells: Cells, names: NDArray[np.object_], run: Run, flags: Sequence[Flag]) -> Result:
@@ -202,7 +233,7 @@ def _assess_by_name(cells: Cells, names: NDArray[np.object_], run: Run, flags: S
 
     def read_region(name: str, index: int) -> RegionReading:
         inside = cells[order[starts[index] : starts[index + 1]]]
-        reading = assessment.read(inside, Control.NOT_MARKED, run)
+        reading = assessment.read(inside, Control.NOT_MARKED, run, [flag for flag in flags if flag.declines])
         return RegionReading(**structs.asdict(reading), name=name, role=Role.INCLUDE, outline_wkt=None)
 
     regions = tuple(read_region(name, index) for name, index in index_of.items())
@@ -211,9 +242,7 @@ def _assess_by_name(cells: Cells, names: NDArray[np.object_], run: Run, flags: S
 
 
 def _automatic_reading(earlier: Summary) -> Reading:
-    if earlier.correction:
-        return earlier.correction.automatic
-    return Reading(**{name: getattr(earlier, name) for name in Reading.__struct_fields__})
+    return earlier.correction.automatic if earlier.correction else bare_reading(earlier)
 
 
 def _both_rounds(first: Correction, second: Correction) -> Correction:

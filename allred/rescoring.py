@@ -3,26 +3,30 @@
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from msgspec import structs
 from numpy.typing import NDArray
 
-from allred import __version__
+from allred import __version__, overrides, reanalysis
 from allred.cells import Cells
 from allred.corrections import correct, score_points
 from allred.errors import AllredError, PixelSizeError
+from allred.pipeline import Progress
 from allred.regions.areas import Membership, Region, Role, has_role
-from allred.regions.files import read_region_file
+from allred.regions.files import RegionFile, read_region_file
 from allred.regions.frame_names import RegionFrame
 from allred.report import files
-from allred.result import Result, Run, Summary
+from allred.result import Flag, Result, Run, Summary
 from allred.settings import Marker, MethodName
 from allred.slides.slide import Slide
 from allred.study.folders import new_subfolder
 from allred.study.receipt import Receipt, content_id
+from allred.tables.declined import refusal_codes
 from allred.tables.points import UNKNOWN, Frame, read_points
+from allred.tables.source import read_text
 
 _SPREADSHEET_ROWS = 2**20 - 1
 _MOST_MISSING = 0.2
@@ -34,69 +38,84 @@ def rescore(
     reviewed: Path | None = None,
     roi_frame: RegionFrame | None = None,
     is_complete: bool = False,
+    *,
+    roi: Path | None = None,
+    slide: Slide | None = None,
+    model: Path | None = None,
+    progress: Progress | None = None,
 ) -> Result:
     """`reviewed` is a region file of the fields that `table` covers; without it, it covers everything.
 
-    `is_complete` vouches that every dot that `table` lacks was deleted on purpose.
+    `is_complete` vouches that every dot that `table` lacks was deleted on purpose. `roi` is a region file
+    with changed outlines, for which `slide` is analysed again with the `model` of the run.
     """
     if table.is_dir():
         raise AllredError(f"{table} is a folder. Name the edited file, such as {table / files.CELLS_CSV}.")
-    earlier = _record_in(table.parent)
+    record = _record_in(table.parent)
     run = (
-        earlier.run
-        if earlier
+        record.run
+        if record
         else Run(marker=Marker.ER, method=MethodName.DEFAULT, software_version=__version__)
     )
     run = structs.replace(run, marker=marker or run.marker)
-    try:
-        points = read_points(table, frame=Frame.of(run))
-    except PixelSizeError as error:
-        raise AllredError(f"{error.problem} Put it in the folder of its {files.RESULT_JSON}.") from error
-
+    check_is_scored_image(slide, run)
     # A record made from a bare table describes no analysis that this table could correct.
-    if not (run.image or run.width_px or run.model_hash):
-        earlier = None
-    automatic = _automatic(table, structs.replace(earlier, run=run)) if earlier else None
-    if reviewed:
-        if automatic is None:
-            raise AllredError(
-                f"To merge the reviewed fields, {table} needs {files.RESULT_JSON} and an unedited "
-                f"{files.CELLS_CSV} or {files.CELLS_GEOJSON} beside it. Put it in the result's folder."
-            )
-        fields = read_region_file(reviewed, run, roi_frame)
-        flags = fields.checked_against(points.x_px, points.y_px)
-        result = correct(automatic, points, _in_fields(automatic.cells, fields.regions))
-        return structs.replace(result, flags=(*result.flags, *flags))
-
-    result = correct(automatic, points) if automatic else score_points(points, run, earlier)
-    if earlier and not is_complete:
-        _refuse_partial(table, len(points), earlier, result)
-    return result
+    is_of_an_analysis = run.image or run.width_px or run.model_hash
+    earlier = overrides.without_override(record) if record and is_of_an_analysis else None
+    automatic = _unedited(table.parent, structs.replace(earlier, run=run), table) if earlier else None
+    text = read_text(table, str(table))
+    known = _known_without_record(table, text, run, earlier)
+    result = _corrected(table, run, earlier, automatic, reviewed, roi_frame, is_complete, known)
+    if roi and not earlier:
+        raise AllredError(f"To use {roi.name}, {table} needs its {files.RESULT_JSON}. Put it in that folder.")
+    if earlier and (drawn := read_region_file(roi, run, roi_frame) if roi else _drawn_in(table, text, run)):
+        before = automatic.cells if automatic and not earlier.correction else None
+        result = reanalysis.revised(result, before, drawn, slide, model, progress)
+    return overrides.carried(record, result)
 
 
-def save(result: Result, table: Path, out: Path, slide: Slide | None = None) -> Path | None:
-    """Write the result's files. Returns the folder that holds a copy of those they replace, if any."""
-    if (
-        slide
-        and result.run.width_px
-        and (slide.width_px, slide.height_px) != (result.run.width_px, result.run.height_px)
-    ):
+def stored_result(folder: Path) -> Result:
+    """The result in a folder, with its nuclei. Edits that were never scored must not be passed over."""
+    if not (record := _record_in(folder)):
+        raise AllredError(f"{folder} holds no {files.RESULT_JSON}. Name the folder of one image's result.")
+    tables = [folder / name for name in (files.CELLS_CSV, files.CELLS_GEOJSON)]
+    cells = [_cells_of(table, record) for table in tables if table.is_file()]
+    if not cells or cells[0] is None or None in cells:
         raise AllredError(
-            f"{slide.name} is not the image that was scored: its size differs. Give that image."
+            f"The cell tables in {folder} are missing, or have been edited since their score. "
+            f"Run `allred rescore` on the edited one first, with --out {folder}."
         )
+    return Result(
+        **structs.asdict(record),
+        cells=replace(cells[0], region=Membership(record.outlines(), cells[0].x_px, cells[0].y_px).first),
+    )
+
+
+def save(result: Result, table: Path, out: Path, slide: Slide | None = None) -> tuple[Result, Path | None]:
+    """Write the result's files. Returns it as written, and the folder with a copy of those replaced."""
     there = None if out.resolve() == table.parent.resolve() else _record_in(out)
     if there and there.run.image and there.run.image != result.run.image:
         raise AllredError(
             f"{out} holds the result of {there.run.image}. If {table.name} corrects that result, put it in "
             "that folder; otherwise choose another folder."
         )
-    kept = None
+    result, kept = overrides.carried(there, result), None
     if replaced := [out / name for name in files.ALL_NAMES if (out / name).is_file()]:
         kept = new_subfolder(out, "before-rescore")
         for path in replaced:
             shutil.copy2(path, kept)
     files.write_result(result, out, slide)
-    return kept
+    # So that the next rescore, or an override, finds the image from there too.
+    if not Receipt.read(out).source and (origin := Receipt.read(table.parent)).source:
+        Receipt(origin.source, origin.content).write(out)
+    return result, kept
+
+
+def check_is_scored_image(slide: Slide | None, run: Run) -> None:
+    if slide and run.width_px and (slide.width_px, slide.height_px) != (run.width_px, run.height_px):
+        raise AllredError(
+            f"{slide.name} is not the image that was scored: its size differs. Give that image."
+        )
 
 
 def scored_image(folder: Path) -> Path | None:
@@ -109,6 +128,65 @@ def scored_image(folder: Path) -> Path | None:
 def _record_in(folder: Path) -> Summary | None:
     path = folder / files.RESULT_JSON
     return files.read_summary(path) if path.exists() else None
+
+
+def _corrected(
+    table: Path,
+    run: Run,
+    earlier: Summary | None,
+    automatic: Result | None,
+    reviewed: Path | None,
+    roi_frame: RegionFrame | None,
+    is_complete: bool,
+    known: Sequence[Flag],
+) -> Result:
+    try:
+        points = read_points(table, frame=Frame.of(run))
+    except PixelSizeError as error:
+        raise AllredError(f"{error.problem} Put it in the folder of its {files.RESULT_JSON}.") from error
+    if reviewed:
+        if automatic is None:
+            raise AllredError(
+                f"To merge the reviewed fields, {table} needs {files.RESULT_JSON} and an unedited "
+                f"{files.CELLS_CSV} or {files.CELLS_GEOJSON} beside it. Put it in the result's folder."
+            )
+        fields = read_region_file(reviewed, run, roi_frame)
+        flags = fields.checked_against(points.x_px, points.y_px)
+        result = correct(automatic, points, _in_fields(automatic.cells, fields.regions))
+        return structs.replace(result, flags=(*result.flags, *flags))
+
+    result = correct(automatic, points) if automatic else score_points(points, run, earlier, known)
+    if earlier and not is_complete:
+        _refuse_partial(table, len(points), earlier, result)
+    return result
+
+
+def _known_without_record(table: Path, text: str, run: Run, earlier: Summary | None) -> list[Flag]:
+    """What the table itself says of its result. Beside a record, it must not be another result's table."""
+    codes = refusal_codes(text)
+    if earlier:
+        if codes and not overrides.refusals_of(earlier):
+            raise AllredError(
+                f"{table} comes from a result that was declined, and the {files.RESULT_JSON} beside it does "
+                "not. Put it in the folder of its own result."
+            )
+        return []
+    unknown = (
+        f"No record of an analysis lay beside this table. It was scored as {run.marker}; its controls, the "
+        "cautions about its image and any refusal are unknown."
+    )
+    declined = "The table comes from a result that was declined ({}). Its report gives the reason."
+    refusals = (Flag(code, declined.format(code.replace("_", " ")), True, True) for code in codes)
+    return [*refusals, Flag("no_record", unknown)]
+
+
+def _drawn_in(table: Path, text: str, run: Run) -> RegionFile | None:
+    """The examples and leave-outs that QuPath exported together with the dots."""
+    if 'Polygon"' in text:
+        with suppress(AllredError):  # no outline, or none that was meant for us
+            file = read_region_file(table, run, RegionFrame.QUPATH)
+            return replace(file, regions=[r for r in file.regions if r.role is not Role.INCLUDE], rivals={})
+    return None
 
 
 def _refuse_partial(table: Path, row_count: int, earlier: Summary, result: Result) -> None:
@@ -142,19 +220,23 @@ def _refuse_partial(table: Path, row_count: int, earlier: Summary, result: Resul
         )
 
 
-def _automatic(table: Path, earlier: Summary) -> Result | None:
+def _unedited(folder: Path, earlier: Summary, edited: Path) -> Result | None:
     """A result holds its nuclei twice. A person edits one file, so the other shows what they changed."""
-    for name in files.CELLS_CSV, files.CELLS_GEOJSON:
-        path = table.parent / name
-        if not path.is_file() or path.samefile(table):
-            continue
-        with suppress(AllredError):
-            own = read_points(path, frame=Frame.of(earlier.run))
-            if (own.grade != UNKNOWN).all() and (own.tumor != UNKNOWN).all():
-                cells = Cells.of(own.x_px, own.y_px, own.grade, own.tumor, own.dab_od)
-                if cells.tumor_counts() == earlier.counts:
-                    in_reading_order = cells[np.lexsort((cells.x_px, cells.y_px))]
-                    return Result(**structs.asdict(earlier), cells=in_reading_order)
+    for path in folder / files.CELLS_CSV, folder / files.CELLS_GEOJSON:
+        is_other = path.is_file() and not (edited.exists() and path.samefile(edited))
+        if is_other and (cells := _cells_of(path, earlier)) is not None:
+            return Result(**structs.asdict(earlier), cells=cells)
+    return None
+
+
+def _cells_of(table: Path, record: Summary) -> Cells | None:
+    """In reading order; None unless they are the nuclei that the record counted."""
+    with suppress(AllredError):
+        own = read_points(table, frame=Frame.of(record.run))
+        if (own.grade != UNKNOWN).all() and (own.tumor != UNKNOWN).all():
+            cells = Cells.of(own.x_px, own.y_px, own.grade, own.tumor, own.dab_od)
+            if cells.tumor_counts() == record.counts:
+                return cells[np.lexsort((cells.x_px, cells.y_px))]
     return None
 
 

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from allred.cli import bundle, compare, cytomine, demo, rescore, score
+from allred.cli import bundle, compare, cytomine, demo, override, rescore, score
 from allred.cli.train import train
 from allred.errors import AllredError
 
@@ -18,6 +18,7 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(score.score)
 app.command()(rescore.rescore)
+app.command()(override.override)
 app.command()(compare.compare)
 app.command()(compare.agreement)
 app.command()(train)

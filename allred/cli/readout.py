@@ -23,7 +23,13 @@ def say(text: str = "", *, is_error: bool = False) -> None:
 def summary_text(summary: Summary) -> str:
     counts = summary.counts
     rows = [(f"{summary.run.marker} status", status_text(summary.status))]
-    if summary.allred:
+    if summary.allred and summary.override and summary.override.kind == "own_score":
+        rows += [
+            ("Positive", wording.percent(summary.percent_positive)),
+            ("Intensity", wording.intensity(summary)),
+            ("Allred score", wording.allred(summary)),
+        ]
+    elif summary.allred:
         rows += [
             (
                 "Positive",

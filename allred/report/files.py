@@ -3,18 +3,23 @@
 import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 import numpy as np
 import orjson
+import shapely
 
+from allred import overrides, quality
 from allred.errors import AllredError
+from allred.regions.areas import COUNTED_AS_TUMOR
+from allred.regions.tumor_area import tumor_area
 from allred.report.atomic import Content, write_atomically, write_together
 from allred.report.page import render_report
 from allred.report.text import spreadsheet_text
 from allred.result import FORMAT_VERSION, Result, Summary
-from allred.scoring import GRADE_COLOURS, Grade
+from allred.scoring import GRADE_COLOURS, MIN_NUCLEI, Grade
 from allred.slides.slide import Slide
 
 RESULT_JSON = "result.json"
@@ -22,6 +27,9 @@ CELLS_CSV = "cells.csv"
 CELLS_GEOJSON = "cells.geojson"
 REPORT_HTML = "report.html"
 ALL_NAMES = (CELLS_CSV, CELLS_GEOJSON, RESULT_JSON, REPORT_HTML)
+DECLINED = "declined"
+"""The column, and the key in GeoJSON, by which the nuclei of a declined result say so wherever they go."""
+TUMOR_AREA_COLOUR = "#C400C4"
 
 _CHUNK_ROWS = 50_000
 _QUPATH_GRADES = {Grade.N: "Negative", Grade.W: "1+", Grade.M: "2+", Grade.S: "3+"}
@@ -51,6 +59,12 @@ def write_result(result: Result, folder: Path, slide: Slide | None = None) -> No
         write_atomically(folder / REPORT_HTML, page.result().encode())
 
 
+def write_record(result: Result, folder: Path, slide: Slide | None = None) -> None:
+    """Replace result.json and report.html, for a result whose nuclei have not changed."""
+    page = render_report(result, slide).encode()
+    write_together({folder / RESULT_JSON: result_json(result), folder / REPORT_HTML: page})
+
+
 def result_json(result: Summary) -> bytes:
     summary = result.summary() if isinstance(result, Result) else result
     return msgspec.json.format(msgspec.json.encode(summary)) + b"\n"
@@ -74,41 +88,73 @@ def read_summary(source: Path | bytes) -> Summary:
         ) from error
 
 
+def with_override_in(folder: Path, result: Result) -> Result:
+    """A result that is about to replace the one in a folder, with what becomes of that one's override."""
+    with suppress(AllredError):  # none, or a damaged one
+        return overrides.carried(read_summary(folder / RESULT_JSON), result)
+    return result
+
+
+def counted_area(result: Result) -> shapely.MultiPolygon:
+    """Empty for a slide that could not be read. On one that is only in doubt, it shows what to mend."""
+    refusals = overrides.refusals_of(result)
+    if not result.run.pixel_size_um or any(f.from_image and not quality.is_doubt(f) for f in refusals):
+        return shapely.MultiPolygon()
+    return tumor_area(result.cells, result.run.pixel_size_um)
+
+
 def cells_csv(result: Result) -> bytes:
     return b"".join(_csv_chunks(result))
 
 
 def cells_geojson(result: Result) -> bytes:
-    """One MultiPoint annotation for each of QuPath's classes, in QuPath's frame."""
-    cells = result.cells
-    points = (np.column_stack([cells.x_px, cells.y_px]) - result.run.bounds_origin_px).round(3)
+    """The tumour's outline, and one MultiPoint annotation for each of QuPath's classes, in QuPath's frame."""
+    cells, origin_px = result.cells, result.run.bounds_origin_px
+    points = (np.column_stack([cells.x_px, cells.y_px]) - origin_px).round(3)
+    metadata = {"metadata": {DECLINED: codes}} if (codes := _refusal_codes(result)) else {}
     features = []
+
+    def add(geometry: object, name: str, colour: str, **more: object) -> None:
+        classification = {"name": name, "color": list(bytes.fromhex(colour[1:]))}
+        properties = {"objectType": "annotation", "classification": classification, **more}
+        features.append({"type": "Feature", "geometry": geometry, "properties": properties})
+
     for is_tumor, kind in (True, "Tumor"), (False, "Other"):
         for grade, intensity in _QUPATH_GRADES.items():
-            rows = (cells.tumor == is_tumor) & (cells.grade == grade.value)
-            if not rows.any():
-                continue
-            colour = GRADE_COLOURS[grade] if is_tumor else _OTHER_COLOUR
-            classification = {"name": f"{kind}: {intensity}", "color": list(bytes.fromhex(colour[1:]))}
-            features.append(
-                {
-                    "type": "Feature",
-                    "geometry": {"type": "MultiPoint", "coordinates": points.compress(rows, axis=0)},
-                    "properties": {"objectType": "annotation", "classification": classification},
-                }
-            )
+            if (rows := (cells.tumor == is_tumor) & (cells.grade == grade.value)).any():
+                dots = {"type": "MultiPoint", "coordinates": points.compress(rows, axis=0)}
+                add(
+                    dots,
+                    f"{kind}: {intensity}",
+                    GRADE_COLOURS[grade] if is_tumor else _OTHER_COLOUR,
+                    **metadata,
+                )
+    if not (area := counted_area(result)).is_empty:
+        outline = shapely.transform(area, lambda xy: xy - origin_px).__geo_interface__
+        add(outline, COUNTED_AS_TUMOR, TUMOR_AREA_COLOUR, isLocked=True)
     return orjson.dumps(
         {"type": "FeatureCollection", "features": features}, option=orjson.OPT_SERIALIZE_NUMPY
     )
 
 
+def _refusal_codes(result: Summary) -> str:
+    """An override is in the record alone, so a table that leaves its record is declined again."""
+    refusals = overrides.refusals_of(result.override.automatic if result.override else result)
+    codes = dict.fromkeys(flag.code for flag in refusals)
+    is_evident = list(codes) == ["too_few_cells"] and result.counts.total < MIN_NUCLEI
+    return "" if is_evident else " ".join(codes)
+
+
 def _csv_chunks(result: Result) -> Iterator[bytes]:
     # Importing a data-frame library takes longer than writing a whole slide's table this way.
-    yield b"x,y,tumor,grade,dab_od,region\n"
+    # The refusal is in every row, since any may be deleted.
+    codes = _refusal_codes(result)
+    header_end, row_end = (f",{DECLINED}", f",{_csv_field(codes)}") if codes else ("", "")
+    yield f"x,y,tumor,grade,dab_od,region{header_end}\n".encode()
     classes = np.array([[f",{tumor},{grade.name},".encode() for grade in Grade] for tumor in (0, 1)], object)
     # NO_REGION is -1, so it picks the last of these.
     names = [*(_csv_field(region.name) for region in result.regions), ""]
-    endings = np.array([f",{name}\n".encode() for name in names], object)
+    endings = np.array([f",{name}{row_end}\n".encode() for name in names], object)
     for start in range(0, len(result.cells), _CHUNK_ROWS):
         cells = result.cells[start : start + _CHUNK_ROWS]
         positions = orjson.dumps(np.column_stack([cells.x_px, cells.y_px]), option=orjson.OPT_SERIALIZE_NUMPY)

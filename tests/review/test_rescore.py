@@ -88,22 +88,6 @@ def test_a_refusal_seen_in_the_image_stays(allred, scored, tmp_path):
     assert (result.status, result.allred, codes(result)) == ("indeterminate", None, {"wrong_stain"})
 
 
-def test_a_refusal_for_dilution_stays_until_the_dots_are_corrected(allred, scored, tmp_path):
-    folder = scored([Flag("may_be_diluted", "Stroma decides.", declines=True, from_image=True)])
-    table = (folder / "cells.csv").read_text()
-    (folder / "cells.csv").write_text(table.replace(",1,W,", ",1,N,", 1))
-    allred("rescore", folder / "cells.csv", "--out", "same")
-    assert read_summary(tmp_path / "same/result.json").status == "indeterminate"
-
-    header, *rows = table.splitlines()
-    rows[300:600] = [row.replace(",1,N,", ",0,N,") for row in rows[300:600]]
-    (folder / "cells.csv").write_text("\n".join([header, *rows]))
-    allred("rescore", folder / "cells.csv", "--out", "new")
-    result = read_summary(tmp_path / "new/result.json")
-    assert (result.status, result.counts) == ("low_positive", Counts(295, 5, 0, 0))
-    assert "may_be_diluted" in codes(result)
-
-
 def test_changes_are_unknown_without_the_automatic_cells(allred, scored, tmp_path):
     folder = scored()
     (folder / "cells.geojson").unlink()
@@ -123,6 +107,7 @@ def test_a_bare_table_is_scored_by_its_region_column(allred, tmp_path):
     for table in "t.csv", "new/cells.csv":
         assert "No record of an analysis" in allred("rescore", table, "--out", "new").text
         result = read_summary(tmp_path / "new/result.json")
+        assert "no_record" in codes(result)
         assert (result.counts, result.allred.total, result.correction) == (Counts(201, 0, 0, 100), 6, None)
         assert [(region.name, region.allred.total) for region in result.regions] == [("=A", 8), ("B", 0)]
 

@@ -1,0 +1,23 @@
+"""The refusal that a declined result leaves in its cell tables."""
+
+import re
+from contextlib import suppress
+
+from allred.errors import AllredError
+from allred.report.files import DECLINED
+from allred.tables.table import key_of, parse_table
+
+_IN_JSON = re.compile(rf'"{DECLINED}"\s*:\s*"([^"]*)"')
+_MOST_CODES = 10
+
+
+def refusal_codes(text: str) -> list[str]:
+    """Of a table or of GeoJSON; none if it does not say that it was declined."""
+    if DECLINED not in text.casefold():
+        return []
+    values = _IN_JSON.findall(text)
+    with suppress(AllredError):  # no column has that name
+        table = parse_table(text, "", lambda row, _: DECLINED in map(key_of, row), "") if not values else None
+        if table and (column := table.find(DECLINED)) is not None:
+            values = table.codes(column)[0]
+    return list(dict.fromkeys(re.findall(r"\w{1,40}", " ".join(values).casefold())))[:_MOST_CODES]
