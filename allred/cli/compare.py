@@ -33,6 +33,10 @@ def compare(
         bool,
         Option("--skip-missing", help="Leave out images with no row in PREDICTED, not count them as missed."),
     ] = False,
+    fit_frame: Annotated[
+        bool,
+        Option("--fit-frame", help="Mirror, scale or shift points that match far better so, not refuse."),
+    ] = False,
     disagreements: Annotated[
         Path | None, Option("--disagreements", metavar="FILE", help="List them in this new CSV file.")
     ] = None,
@@ -52,7 +56,7 @@ def compare(
     if disagreements and disagreements.exists():
         raise AllredError(f"{disagreements} exists already. Delete it, or choose another name.")
     comparison, matched = compare_files(
-        predicted, truth, mpp, roi, radius_um, tumor_only, marker, roi_frame, skip_missing
+        predicted, truth, mpp, roi, radius_um, tumor_only, marker, roi_frame, skip_missing, fit_frame
     )
     if disagreements:
         write_atomically(disagreements, disagreements_csv(matched))
@@ -92,7 +96,7 @@ def agreement(
     if plot and plot.suffix[1:].lower() not in _PLOT_FORMATS:
         raise AllredError(f"{plot} names no picture format. End it in .png, .svg or .pdf.")
     table = read_scores(scores, raters or ())
-    pairs = statistics.agreement(table.scores)
+    pairs = statistics.agreement(table.scores, table.reads)
     if as_json:
         _print_json({"format_version": 1, "raters": list(table.scores), "notes": table.notes, "pairs": pairs})
     else:

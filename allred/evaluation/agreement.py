@@ -1,7 +1,9 @@
 """How well raters' Allred scores agree over a cohort."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from itertools import combinations
+from operator import attrgetter
 
 import numpy as np
 from msgspec import Struct
@@ -9,7 +11,10 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from allred.errors import AllredError
+from allred.evaluation.statistics import weighted_kappa
+from allred.evaluation.statuses import Crossings, crossings
 from allred.scoring import TREATMENT_ALLRED
+from allred.tables.reads import Read, Statuses
 
 Scores = Mapping[str, Sequence[int | None]]
 """Each rater's score for every case, in one order; None where it is missing or indeterminate."""
@@ -20,7 +25,6 @@ MAX_EXACT_WILCOXON = 300
 
 # The bands of Sarıkoç et al. 2013, Table 8.
 _BANDS = {0.2: "poor", 0.4: "fair", 0.6: "moderate", 0.8: "good", 1.0: "very good"}
-_RESAMPLES = 10_000
 
 
 class PairAgreement(Struct, frozen=True, kw_only=True):
@@ -37,7 +41,9 @@ class PairAgreement(Struct, frozen=True, kw_only=True):
     further: int
     within_one: int
     same_treatment: int
-    """Both scores are 3 or more, or both are less."""
+    """Both scores are 3 or more, or both are less. The statuses may differ all the same."""
+    at_1_percent: Crossings
+    at_10_percent: Crossings
     kappa: float | None
     """Quadratic weights, with the eight possible scores as adjacent categories."""
     kappa_interval: tuple[float, float] | None
@@ -49,14 +55,16 @@ class PairAgreement(Struct, frozen=True, kw_only=True):
     wilcoxon_is_exact: bool
 
 
-def agreement(scores: Scores) -> list[PairAgreement]:
-    """One entry for each pair of raters, in the order given."""
+def agreement(scores: Scores, reads: Mapping[str, Sequence[Read]] | None = None) -> list[PairAgreement]:
+    """One entry for each pair of raters, in the order given. `reads` say more than the totals do."""
     if not 2 <= len(scores) <= MAX_RATERS:
         raise AllredError(f"Agreement takes 2 to {MAX_RATERS} raters, not {len(scores)}. Choose the raters.")
     for rater, own in scores.items():
         if impossible := set(own) - {*POSSIBLE_SCORES, None}:
             raise AllredError(f"{rater} gives {impossible.pop()!r}. An Allred score is 0, or 2 to 8.")
-    pairs = [_pair(scores, first, second) for first, second in combinations(scores, 2)]
+    reads = reads or {rater: [Read(allred=score) for score in own] for rater, own in scores.items()}
+    statuses = {rater: list(map(cache(attrgetter("statuses")), own)) for rater, own in reads.items()}
+    pairs = [_pair(scores, statuses, first, second) for first, second in combinations(scores, 2)]
     if not any(pair.cases for pair in pairs):
         raise AllredError(f"No case has scores from two of {', '.join(scores)}. Fill in the missing scores.")
     return pairs
@@ -69,14 +77,17 @@ def scored_by_both(scores: Scores, first: str, second: str) -> tuple[NDArray[np.
     return cases, both[:, cases].astype(np.int64)
 
 
-def _pair(scores: Scores, first: str, second: str) -> PairAgreement:
+def _pair(
+    scores: Scores, statuses: Mapping[str, Sequence[Statuses]], first: str, second: str
+) -> PairAgreement:
     cases, (a, b) = scored_by_both(scores, first, second)
     exact, one, two, further = np.bincount(np.minimum(abs(a - b), 3), minlength=4).tolist()
-    kappa, interval = _kappa_with_interval(a, b)
+    kappa, interval = weighted_kappa(a, b, POSSIBLE_SCORES)
     spearman = stats.spearmanr(a, b) if len(cases) > 2 and np.ptp(a) and np.ptp(b) else None
     differences = (a - b)[a != b]
     is_exact = len(differences) <= MAX_EXACT_WILCOXON
     wilcoxon_p = _exact_wilcoxon_p(differences) if is_exact else stats.wilcoxon(differences).pvalue
+    at_1, at_10 = crossings((statuses[first][case], statuses[second][case]) for case in cases.tolist())
     return PairAgreement(
         first=first,
         second=second,
@@ -88,6 +99,8 @@ def _pair(scores: Scores, first: str, second: str) -> PairAgreement:
         further=further,
         within_one=exact + one,
         same_treatment=int(((a >= TREATMENT_ALLRED) == (b >= TREATMENT_ALLRED)).sum()),
+        at_1_percent=at_1,
+        at_10_percent=at_10,
         kappa=kappa,
         kappa_interval=interval,
         kappa_band=None if kappa is None else next(_BANDS[top] for top in _BANDS if round(kappa, 2) <= top),
@@ -96,28 +109,6 @@ def _pair(scores: Scores, first: str, second: str) -> PairAgreement:
         wilcoxon_p=float(wilcoxon_p) if len(cases) else None,
         wilcoxon_is_exact=is_exact,
     )
-
-
-def _kappa_with_interval(
-    a: NDArray[np.int64], b: NDArray[np.int64]
-) -> tuple[float | None, tuple[float, float] | None]:
-    if len(a) < 2 or not np.ptp([a, b]):
-        return None, None
-    table = np.zeros((len(POSSIBLE_SCORES),) * 2)
-    np.add.at(table, (np.searchsorted(POSSIBLE_SCORES, a), np.searchsorted(POSSIBLE_SCORES, b)), 1)
-    if (a == b).all():
-        return 1.0, None  # every resample is perfect too, and an interval of no width would mislead
-    resampled = np.random.default_rng(0).multinomial(len(a), table.ravel() / len(a), _RESAMPLES)
-    low, high = np.nanpercentile(_kappa(resampled.reshape(-1, *table.shape)), [2.5, 97.5]).tolist()
-    return float(_kappa(table[None])[0]), (low, high)
-
-
-def _kappa(tables: NDArray) -> NDArray[np.float64]:
-    """For a stack of contingency tables; NaN where both raters give one and the same score throughout."""
-    weights = np.subtract.outer(*[np.arange(tables.shape[1])] * 2) ** 2
-    by_chance = ((tables.sum(axis=2) @ weights) * tables.sum(axis=1)).sum(axis=1) / tables.sum(axis=(1, 2))
-    with np.errstate(invalid="ignore"):
-        return 1 - (tables * weights).sum(axis=(1, 2)) / by_chance
 
 
 def _exact_wilcoxon_p(differences: NDArray[np.int64]) -> float:

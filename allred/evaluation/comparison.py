@@ -34,6 +34,8 @@ class ImagePoints:
     regions: Sequence[Region] = ()
     """Where the person marked every nucleus. With none, the whole image."""
     pixel_height_um: float | None = None
+    is_declined: bool = False
+    """The app gave the image no score, so its points give none here."""
 
 
 class Kind(StrEnum):
@@ -56,6 +58,7 @@ class Disagreement(NamedTuple):
 class ImageFigures(Figures, frozen=True, kw_only=True):
     image: str
     pixel_size_um: float
+    is_declined: bool = False
 
 
 class Comparison(Struct, frozen=True, kw_only=True):
@@ -64,6 +67,8 @@ class Comparison(Struct, frozen=True, kw_only=True):
     tumor_only: bool
     marker: Marker
     notes: tuple[str, ...]
+    doubts_frame: bool = False
+    """Some image's points pair up no better than by chance."""
     pooled: Figures
     images: tuple[ImageFigures, ...]
 
@@ -73,8 +78,8 @@ class Matched:
 
     def __init__(self, image: ImagePoints, radius_um: float, tumor_only: bool) -> None:
         scale_um = np.array([image.pixel_size_um, image.pixel_height_um or image.pixel_size_um])
-        if not (np.isfinite(scale_um) & (scale_um > 0)).all():
-            raise PixelSizeError(f"{image.pixel_size_um} µm is not a possible pixel size for {image.name}.")
+        for size_um in scale_um:
+            check_scale(image.name, size_um, radius_um)
         sides = [inside(points, image.regions) for points in (image.truth, image.predicted)]
         truth, predicted = (side[side.tumor != 0] if tumor_only else side for side in sides)
         self.image, self.truth, self.predicted = image, truth, predicted
@@ -96,6 +101,7 @@ class Matched:
         self.tumor_states = np.array(
             [np.bincount(_states(side)[side.tumor != 0], minlength=_STATES) for side in (truth, predicted)]
         )
+        self.tumor_states[1] *= not image.is_declined
 
     def disagreements(self) -> list[Disagreement]:
         """From the top of the image down."""
@@ -120,8 +126,6 @@ def compare(
 
     With `tumor_only` None, only tumour nuclei compete if the truth has stain labels or marks only tumour.
     """
-    if not 0 < radius_um < math.inf:
-        raise AllredError(f"A radius of {radius_um} µm matches nothing. Use about half a nucleus, such as 3.")
     tumor_only, reason = _who_competes(images, tumor_only)
     matched = [Matched(image, radius_um, tumor_only) for image in images]
     if not any(len(own.truth) for own in matched):
@@ -137,12 +141,15 @@ def compare(
     truth_method = MethodName.SARIKOC2013 if method is MethodName.DEFAULT else method
 
     def figures_of(tally: figures.Tally, tumor_states: NDArray[np.int64]) -> Figures:
+        true = figures.score(tumor_states[0], marker, truth_method)
+        predicted = figures.score(tumor_states[1], marker, method)
         return Figures(
             detection=figures.detection(tally),
             stain=figures.stain(tally) if has_stain else None,
             intensity=figures.intensity(tally) if has_intensity else None,
-            truth_score=figures.score(tumor_states[0], marker, truth_method),
-            predicted_score=figures.score(tumor_states[1], marker, method),
+            truth_score=true,
+            predicted_score=predicted,
+            percent_error=predicted.percent_positive - true.percent_positive if predicted and true else None,
         )
 
     by_image = tuple(
@@ -150,18 +157,27 @@ def compare(
             **asdict(figures_of(own.tally, own.tumor_states)),
             image=own.image.name,
             pixel_size_um=own.image.pixel_size_um,
+            is_declined=own.image.is_declined,
         )
         for own in matched
     )
+    scored = [own for own in matched if not own.image.is_declined] or matched
     comparison = Comparison(
         radius_um=radius_um,
         tumor_only=tumor_only,
         marker=marker,
         notes=(reason, *_notes(matched, by_side[0])),
-        pooled=figures_of(pooled_tally, np.sum([own.tumor_states for own in matched], axis=0)),
+        pooled=figures_of(pooled_tally, np.sum([own.tumor_states for own in scored], axis=0)),
         images=by_image,
     )
     return comparison, matched
+
+
+def check_scale(image: str, pixel_size_um: float, radius_um: float) -> None:
+    if not 0 < pixel_size_um < math.inf:
+        raise PixelSizeError(f"{pixel_size_um} µm is not a possible pixel size for {image}.")
+    if not 0 < radius_um < math.inf:
+        raise AllredError(f"A radius of {radius_um} µm matches nothing. Use about half a nucleus, such as 3.")
 
 
 def inside(points: Points, regions: Sequence[Region]) -> Points:

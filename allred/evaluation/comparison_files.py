@@ -3,7 +3,7 @@
 import csv
 import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path, PureWindowsPath
 
@@ -11,14 +11,25 @@ from msgspec import structs
 
 from allred.display import names_text
 from allred.errors import AllredError, PixelSizeError
-from allred.evaluation.comparison import RADIUS_UM, Comparison, ImagePoints, Matched, compare, inside
+from allred.evaluation.comparison import (
+    RADIUS_UM,
+    Comparison,
+    ImagePoints,
+    Matched,
+    check_scale,
+    compare,
+    inside,
+)
+from allred.evaluation.frame_check import FrameCheck
 from allred.regions.files import read_region_file
 from allred.regions.frame_names import RegionFrame
 from allred.report.files import CELLS_CSV, RESULT_JSON, read_summary
 from allred.report.text import spreadsheet_text
 from allred.result import Summary
+from allred.scoring import Status
 from allred.settings import Marker, MethodName
 from allred.tables.images import read_pixel_sizes
+from allred.tables.point_set import UnknownHeightError
 from allred.tables.points import Frame, Points, read_points, read_points_by_image
 
 
@@ -34,8 +45,20 @@ class _Sizes:
         scored, listed = _same_image(image, self.records), _same_image(image, self.listed_um)
         frame = Frame() if scored is None else Frame.of(self.records[scored].run)
         if self.given_um is not None:
-            return Frame(self.given_um, None, frame.bounds_origin_px)
+            return replace(frame, pixel_size_um=self.given_um, pixel_height_um=None)
         return frame if frame.pixel_size_um or listed is None else Frame(self.listed_um[listed])
+
+    def read(self, path: Path) -> tuple[dict[str, Points], bool]:
+        """The points by image, and whether some count up from the bottom of an image of unknown height."""
+
+        def with_any_height(image: str) -> Frame:
+            frame = self.frame(image)
+            return replace(frame, height_px=frame.height_px or 0)
+
+        try:
+            return read_points_by_image(path, frame_of=self.frame), False
+        except UnknownHeightError:
+            return read_points_by_image(path, frame_of=with_any_height), True
 
 
 def compare_files(
@@ -48,6 +71,8 @@ def compare_files(
     marker: Marker | None = None,
     roi_frame: RegionFrame | None = None,
     skip_missing: bool = False,
+    fit_frame: bool = False,
+    meanings: Sequence[str] = (),
 ) -> tuple[Comparison, list[Matched]]:
     """`predicted` is a file of points or a folder from `allred score`; `truth` a file or a labelled set."""
     if truth.is_dir():
@@ -55,8 +80,11 @@ def compare_files(
     listing = truth.parent / "images.csv"
     is_listed = pixel_size_um is None and listing.is_file()
     sizes = _Sizes(pixel_size_um, read_pixel_sizes(listing) if is_listed else {})
-    ours = _predicted(predicted, sizes)
-    theirs = read_points_by_image(truth, frame_of=sizes.frame)
+    ours, ours_lack_height = _predicted(predicted, sizes)
+    theirs, theirs_lack_height = sizes.read(truth)
+    frames = FrameCheck(
+        (truth.name, predicted.name), radius_um, fit_frame, (theirs_lack_height, ours_lack_height)
+    )
     pairs = _paired_names(ours, theirs, predicted, truth)
     notes = []
     # A table has no row for an image in which nothing was found; a result has a folder all the same.
@@ -82,18 +110,22 @@ def compare_files(
             raise PixelSizeError(f"The pixel size of {name} is unknown, and the radius is in microns.")
         found = ours[our_name]
         found = read_points(found, frame=frame) if isinstance(found, Path) else found
-        marked = theirs[true_name]
+        check_scale(name, frame.pixel_size_um, radius_um)
+        marked, found = frames.checked(name, theirs[true_name], found, frame, is_ours=record is not None)
         if record:
             records.append(record)
             found, marked = (inside(points, record.outlines()) for points in (found, marked))
             notes += _record_notes(name, record, len(theirs[true_name]) - len(marked))
         regions = []
         if roi:
-            file = read_region_file(roi, record.run if record else None, roi_frame)
+            file = read_region_file(roi, record.run if record else None, roi_frame, meanings)
             flags = file.checked_against(marked.x_px, marked.y_px)
             notes += [flag.message for flag in flags] or [f"{roi.name} was read with {file.note}."]
             regions = file.regions
-        images.append(ImagePoints(name, found, marked, frame.pixel_size_um, regions, frame.pixel_height_um))
+        is_declined = record is not None and record.status is Status.INDETERMINATE
+        images.append(
+            ImagePoints(name, found, marked, frame.pixel_size_um, regions, frame.pixel_height_um, is_declined)
+        )
 
     markers = {marker} if marker else {record.run.marker for record in records} or {Marker.ER}
     methods = {record.run.method for record in records} or {MethodName.DEFAULT}
@@ -102,7 +134,9 @@ def compare_files(
             f"{predicted} mixes markers or methods, which cannot be pooled. Compare each alone."
         )
     comparison, matched = compare(images, radius_um, tumor_only, markers.pop(), methods.pop())
-    return structs.replace(comparison, notes=(*comparison.notes, *notes)), matched
+    return structs.replace(
+        comparison, notes=(*frames.notes(), *comparison.notes, *notes), doubts_frame=bool(frames.at_chance)
+    ), matched
 
 
 def disagreements_csv(matched: Sequence[Matched]) -> bytes:
@@ -115,8 +149,8 @@ def disagreements_csv(matched: Sequence[Matched]) -> bytes:
     return text.getvalue().encode(errors="backslashreplace")
 
 
-def _predicted(path: Path, sizes: _Sizes) -> Mapping[str, Points | Path]:
-    """By image. A folder's tables are left unread, since the truth may cover few of them."""
+def _predicted(path: Path, sizes: _Sizes) -> tuple[Mapping[str, Points | Path], bool]:
+    """As `_Sizes.read`. A folder's tables are left unread, since the truth may cover few of them."""
     if path.is_dir():
         tables = (
             sorted(path.glob(f"*/{CELLS_CSV}")) if not (path / CELLS_CSV).exists() else [path / CELLS_CSV]
@@ -131,15 +165,15 @@ def _predicted(path: Path, sizes: _Sizes) -> Mapping[str, Points | Path]:
             _, record = sizes.records.popitem()
             name = record.run.image or ""
             sizes.records[name], by_name = record, {name: tables[0]}
-        return by_name
+        return by_name, False
 
     name = ""
     if (path.parent / RESULT_JSON).is_file():
         record = read_summary(path.parent / RESULT_JSON)
         name = record.run.image or ""
         sizes.records[name] = record
-    by_image = read_points_by_image(path, frame_of=sizes.frame)
-    return {image or name: points for image, points in by_image.items()}
+    by_image, lacks_height = sizes.read(path)
+    return {image or name: points for image, points in by_image.items()}, lacks_height
 
 
 def _same_image(name: str, among: Iterable[str]) -> str | None:
@@ -191,8 +225,8 @@ def _record_notes(name: str, record: Summary, unscored_count: int) -> Iterator[s
     if record.correction:
         yield f"The predicted points of {name} were corrected by a person."
     for flag in record.flags:
-        if flag.declines and flag.code != "too_few_cells":
-            yield f"The result of {name} is indeterminate, whatever its points count to. {flag.message}"
+        if flag.declines:
+            yield f"The app declined {name}, so its points count for detection and stain only. {flag.message}"
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -65,6 +65,8 @@ class Figures(Struct, frozen=True, kw_only=True):
     intensity: Classification | None
     predicted_score: Score | None
     truth_score: Score | None
+    percent_error: float | None = None
+    """The predicted percentage less the true one, in points."""
 
 
 def detection(tally: Tally) -> Detection:

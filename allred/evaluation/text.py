@@ -1,11 +1,13 @@
 """A comparison and an agreement as plain text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from allred.display import percent_text, status_text
 from allred.evaluation.agreement import PairAgreement
-from allred.evaluation.comparison import Comparison
+from allred.evaluation.comparison import Comparison, ImageFigures
 from allred.evaluation.figures import Classification, Figures, Rates, Score
+from allred.evaluation.statuses import Crossings
+from allred.scoring import Status
 
 _NONE = "-"
 Row = Sequence[object]
@@ -17,7 +19,8 @@ def comparison_text(comparison: Comparison) -> str:
     if len(named) > 1:
         named.append(("Pooled", pooled))
     parts = [
-        "\n".join([f"Points are paired one to one within {comparison.radius_um:g} µm.", *comparison.notes]),
+        "\n".join(f"{label:<11}{line}" for label, line in _summary(comparison).items()),
+        "\n".join(comparison.notes),
         _table(["Detection", "TP", "FP", "FN", "Precision", "Recall", "F1"], *_detection_rows(named)),
     ]
     for title, part in ("Positive or negative", "stain"), ("Intensity", "intensity"):
@@ -27,6 +30,63 @@ def comparison_text(comparison: Comparison) -> str:
         header = ["Scores", "Side", "Tumour nuclei", "Positive", "Allred", f"{comparison.marker} status"]
         parts.append(_table(header, *_score_rows(named)))
     return "\n\n".join(parts)
+
+
+def _summary(comparison: Comparison) -> dict[str, str]:
+    pooled, images, found = comparison.pooled, comparison.images, comparison.pooled.detection
+    nuclei = "tumour nuclei" if comparison.tumor_only else "nuclei"
+    declined = sum(image.is_declined for image in images)
+    no_score = (
+        "no score, since the app declined" if declined == len(images) else "needs stain labels on both sides"
+    )
+    lines = {
+        "Compared": f"{len(images)} image{'s' * (len(images) > 1)}, "
+        f"{found.true_positives + found.false_negatives} true {nuclei}, "
+        f"paired one to one within {comparison.radius_um:g} µm",
+        "Detection": f"F1 {_figure(found.f1)}, precision {_figure(found.precision)}, "
+        f"recall {_figure(found.recall)}"
+        + "; check the frame and unit, as noted below"
+        * comparison.doubts_frame,
+        "Stain": ", ".join(
+            f"{what} accuracy {_figure(part.without_false_detections.accuracy)}"
+            for what, part in (("positive or negative", pooled.stain), ("intensity", pooled.intensity))
+            if part
+        )
+        or "needs stain labels on both sides",
+        "Percent": no_score,
+        "Status": no_score,
+    }
+    if not (pooled.predicted_score and pooled.truth_score):
+        return lines
+    predicted, true = pooled.predicted_score, pooled.truth_score
+    lines["Percent"] = (
+        f"error {pooled.percent_error:+z.1f} points: {percent_text(predicted.percent_positive)}% predicted, "
+        f"{percent_text(true.percent_positive)}% true"
+    )
+    lines["Status"] = f"{_status(predicted)} predicted, {_status(true)} true"
+    if len(images) > 1:
+        errors = [abs(image.percent_error) for image in images if image.percent_error is not None]
+        if errors:
+            lines["Percent"] += (
+                f"; by image, {sum(errors) / len(errors):.1f} on average, {max(errors):.1f} at most"
+            )
+        sides = [(image.predicted_score, image.truth_score) for image in images]
+        told = [
+            a.status is b.status
+            for a, b in sides
+            if a and b and Status.INDETERMINATE not in (a.status, b.status)
+        ]
+        untold = len(images) - len(told) - declined
+        lines["Status"] = (
+            f"the same in {sum(told)} of {len(told)} images"
+            + f"; {declined} declined" * bool(declined)
+            + f"; {untold} with too few nuclei" * bool(untold)
+        )
+    return lines
+
+
+def _status(score: Score) -> str:
+    return status_text(score.status).lower() + (f" (Allred {score.allred.total})" if score.allred else "")
 
 
 def agreement_text(pairs: Sequence[PairAgreement]) -> str:
@@ -67,6 +127,8 @@ def _score_rows(named: Sequence[tuple[str, Figures]]) -> Iterator[Row]:
         for side, score in ("truth", own.truth_score), ("predicted", own.predicted_score):
             if score:
                 yield name, side, *cells(score)
+        if isinstance(own, ImageFigures) and own.is_declined:
+            yield name, "predicted", _NONE, _NONE, _NONE, "Declined"
 
 
 def _pair_lines(pair: PairAgreement) -> Iterator[str]:
@@ -85,12 +147,19 @@ def _pair_lines(pair: PairAgreement) -> Iterator[str]:
         "Equal": share(pair.exact),
         "Within one": share(pair.within_one),
         "Off by 1, 2, more": f"{pair.off_by_one}, {pair.off_by_two}, {pair.further}",
-        "Same treatment": share(pair.same_treatment),
+        "Same side of 3": f"{share(pair.same_treatment)}, the papers' treatment rule",
+        "Across 1%": _crossings(pair.at_1_percent, share),
+        "Across 10%": _crossings(pair.at_10_percent, share),
         "Quadratic kappa": kappa,
         "Spearman": "undefined" if pair.spearman is None else f"{pair.spearman:.3f}, {_p(pair.spearman_p)}",
         "Wilcoxon": f"{_p(pair.wilcoxon_p)} ({'exact' if pair.wilcoxon_is_exact else 'approximate'})",
     }
     yield from (f"  {label:<19}{value}" for label, value in rows.items())
+
+
+def _crossings(cases: Crossings, share: Callable[[int], str]) -> str:
+    untold = f", and perhaps {cases.untold} more, whose totals do not tell: add percentages"
+    return share(cases.across) + untold * bool(cases.untold)
 
 
 def _p(value: float | None) -> str:

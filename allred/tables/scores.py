@@ -3,21 +3,24 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
-import numpy as np
+from msgspec.structs import replace
 
 from allred.errors import AllredError
 from allred.report.text import plain_text
+from allred.tables.manual import Sheet, column_reads
+from allred.tables.read_columns import heading
+from allred.tables.reads import NOT_SCORED, Field, Read, parse_cell
 from allred.tables.source import read_text, source_name
 from allred.tables.table import MISSING, Table, key_of, parse_table
 
-MAX_CASES = 100_000
-
-_NO_SCORE = (*MISSING, "indeterminate", "missing", "failed", "error", "nd", "not scored", "uninterpretable")
-_SCORE = re.compile(r"(?:(?P<sum>[0-5] ?\+ ?[0-3]) ?= ?)?(?P<total>[02-8])(?:[.,]0+| ?/ ?8)?")
-_LOOKS_LIKE_SCORE = re.compile(r"\d([.,]0+)?|\d ?[+/].*\d")
+_NO_SCORE = (*MISSING, *NOT_SCORED)
+_LOOKS_LIKE_SCORE = re.compile(r"\d([.,]0+)?([eE][+-]?0+)?|\d ?[+/].*\d")
+_TELL_THE_STATUS = Field.STATUS, Field.PERCENT, Field.PROPORTION
 _NAMES_A_CASE = re.compile(r"((image|slide|case|patient|sample|file|specimen) ?)?(id|name|number|no|nr)?")
 # Small whole numbers that are no Allred total: its parts, summary.csv's other columns, clinical data.
 _NAMES_SOMETHING_ELSE = re.compile(
@@ -31,6 +34,8 @@ class ScoreTable:
     cases: list[str]
     scores: dict[str, list[int | None]]
     """By rater; None where a score is missing or indeterminate."""
+    reads: dict[str, list[Read]]
+    """The scores, with the percentages and statuses that the table gives for the same rater."""
     unused_columns: list[str]
 
     @property
@@ -45,21 +50,24 @@ class ScoreTable:
 
 def parse_score(text: str) -> int | None:
     """An Allred total written as `7`, `7.0`, `7/8` or `5+2=7`; None if it is missing or indeterminate."""
-    text = text.strip()
-    if text.casefold() in _NO_SCORE:
-        return None
-    found = _SCORE.fullmatch(text)
-    if not found or (found["sum"] and sum(map(int, found["sum"].split("+"))) != int(found["total"])):
-        raise AllredError(f"{text!r} is not an Allred score. Use 0, or 2 to 8, or leave it empty.")
-    return int(found["total"])
+    try:
+        return _allred(text).allred
+    except AllredError as problem:
+        raise AllredError(f"{text.strip()!r} {problem}") from None
+
+
+def _allred(text: str) -> Read:
+    read = parse_cell(text, Field.ALLRED)
+    if read.allred is None and not read.is_empty:
+        raise AllredError("is not an Allred score. Use 0, or 2 to 8, or leave it empty.")
+    return read
 
 
 def read_scores(source: Path | bytes, raters: Sequence[str] = ()) -> ScoreTable:
     """Without `raters`, every column that holds scores and is not named as something else is a rater."""
     name = source_name(source)
     table = parse_table(read_text(source, name), name, _heads_scores, "two columns of Allred scores below it")
-    if len(table) > MAX_CASES:
-        raise AllredError(f"{name} has more than {MAX_CASES:,} cases. Give a table with one row a case.")
+    sheet = Sheet.of(table)
     case_column = _case_column(table)
     others = [column for column in range(len(table.header)) if column != case_column]
     columns = [_named(table, rater) for rater in raters] or [c for c in others if _is_rater(table, c)]
@@ -73,9 +81,11 @@ def read_scores(source: Path | bytes, raters: Sequence[str] = ()) -> ScoreTable:
             "Add a column of Allred scores, or name the columns with --rater."
         )
     numbered = [f"row {row}" for row in table.row_numbers]
+    reads = {table.header[column]: _reads(sheet, column, columns) for column in columns}
     return ScoreTable(
         cases=numbered if case_column is None else list(map(plain_text, table.text(case_column))),
-        scores={table.header[column]: _scores(table, column) for column in columns},
+        scores={rater: [read.allred for read in own] for rater, own in reads.items()},
+        reads=reads,
         unused_columns=[table.header[c] for c in others if c not in columns and table.header[c]],
     )
 
@@ -119,17 +129,27 @@ def _named(table: Table, rater: str) -> int:
     return column
 
 
-def _scores(table: Table, column: int) -> list[int | None]:
-    values, codes = table.codes(column)
-    scores = []
-    for code, value in enumerate(values):
+def _reads(sheet: Sheet, column: int, raters: Sequence[int]) -> list[Read]:
+    reads, parse = [], cache(_allred)
+    for row, cells in enumerate(sheet.rows):
         try:
-            scores.append(parse_score(value))
-        except AllredError:
-            table.refuse(
-                codes == code,
-                column,
-                "is not an Allred score. Use 0, or 2 to 8, or leave it empty. "
-                "If the column is no rater, name those that are with --rater.",
-            )
-    return np.array(scores, object)[codes].tolist()
+            reads.append(parse(cells[column]))
+        except AllredError as problem:
+            remedy = "If the column is no rater, name those that are with --rater."
+            raise sheet.fault(row, column, f"{problem} {remedy}") from None
+    headings = list(map(heading, sheet.header))
+    same_owner = {
+        other: named.field
+        for other, named in enumerate(headings)
+        if (named.owner, named.marker) == (headings[column].owner, headings[column].marker)
+    }
+    details = {other: field for other, field in same_owner.items() if field in _TELL_THE_STATUS}
+    if details and len(same_owner.keys() & raters) == 1:
+        # Where they are unreadable or at odds, the totals stand alone, and the output says what is untold.
+        with suppress(AllredError):
+            joined, more = cache(Read.joined), column_reads(sheet, details)[0]
+            return [
+                read if read.allred is None else joined(read, replace(other, allred=None))
+                for read, other in zip(reads, more, strict=True)
+            ]
+    return reads

@@ -1,4 +1,3 @@
-import csv
 from itertools import product
 
 import numpy as np
@@ -9,9 +8,6 @@ from scipy.stats import rankdata
 from sklearn.metrics import cohen_kappa_score
 
 from allred.evaluation.agreement import POSSIBLE_SCORES, agreement
-from allred.result import Flag
-from allred.study.table import write_summary
-from allred.study.task import Outcome
 
 SCORE = st.sampled_from(POSSIBLE_SCORES)
 
@@ -37,28 +33,46 @@ def test_sarikoc_table_10(allred, shared):
     assert {pair["kappa_band"] for pair in pairs} == {"very good"}
 
 
-def test_summary_csv_with_a_manual_column(allred, analysis, tmp_path):
-    declined = analysis([Flag("wrong_stain", "This is H&E.", declines=True, from_image=True)])
-    results = analysis(), analysis(), analysis(), declined, None
-    write_summary([Outcome(tmp_path, tmp_path / f"${i}_$", r) for i, r in enumerate(results)], tmp_path)
-    rows = list(csv.reader((tmp_path / "summary.csv").read_text().splitlines()))
-    with (tmp_path / "manual.csv").open("w", newline="") as file:
-        manual = ["Dr A", "2", "2+1=3", "", "8", "0"]
-        csv.writer(file, delimiter=";").writerows(
-            [*row, score] for row, score in zip(rows, manual, strict=True)
-        )
+SUMMARY = """image;marker;status;percent_positive;allred_proportion;allred_intensity;allred_total;N;flags;Dr A
+$0_$;ER;negative;0.8;1;1;2;595;;2
+$1_$;ER;negative;0.8;1;1;2;595;;2+1=3
+$2_$;ER;negative;0.8;1;1;2;595;;
+$3_$;ER;indeterminate;;;;;595;wrong_stain;8
+$4_$;;failed;;;;;;;0
+"""
+
+
+def test_summary_csv_with_a_manual_column(allred, tmp_path):
+    (tmp_path / "manual.csv").write_text(SUMMARY)
 
     (pair,) = allred("agreement", "manual.csv", "--json", "--plot", "plot.svg").json["pairs"]
 
     assert (pair["first"], pair["second"]) == ("allred_total", "Dr A")
     assert (pair["cases"], pair["left_out"], pair["exact"], pair["same_treatment"]) == (2, 3, 1, 1)
+    assert pair["at_1_percent"] == {"same_side": 1, "across": 1, "untold": 0}
     assert "Dr A" in (tmp_path / "plot.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("id,a,b\nx,2+3,3+2\ny,3,6\nz,8,8", "2 (66.7%)\n"),
+        ("id,allred,percent,manual allred,manual %\nx,5,8,5,15\ny,4,12,4,1-10\nz,8,90,8,95", "2 (66.7%)\n"),
+        ("id,a,b\nx,5,5\ny,3,6\nz,8,8", "1 (33.3%), and perhaps 1 more"),
+    ],
+)
+def test_the_same_treatment_does_not_hide_cases_across_10_percent(allred, tmp_path, text, line):
+    (tmp_path / "s.csv").write_text(text)
+    said = allred("agreement", "s.csv").text
+    assert "Same side of 3     3 (100.0%)" in said
+    assert f"Across 10%         {line}" in said
 
 
 @pytest.mark.parametrize(
     "text",
     [
         "a,b\n0,2\n8,8\n5,n/a",
+        "a,b\n0E+00,2E+00\n8.00E+00,8e0\n5E+00,n/a",
         "Study 3, ER, 2024\n\nFall;a;b\n1;0;2,0\n2;8/8;8\n;;\n3;5;Indeterminate",
         "age\tcase\ta\tb\tgrade\n61\t2\t0\t2\t3\n70\t4\t8\t8\t2\n55\t5\t5\t\t2",
     ],

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from allred.evaluation.comparison import ImagePoints, compare
+from allred.result import Flag
 from allred.tables.points import Points
 
 N, W, M, S = range(4)
@@ -171,3 +172,30 @@ def test_an_image_with_no_predicted_row_counts_as_missed(allred, tmp_path):
     command = "compare", "p.csv", "t.csv", "--mpp", "1", "--json"
     assert allred(*command).json["pooled"]["detection"]["recall"] == 0.5
     assert allred(*command, "--skip-missing").json["pooled"]["detection"]["recall"] == 1
+
+
+def test_the_summary_comes_first_and_gives_the_percent_error(allred, scored, tmp_path):
+    cells = (scored() / "cells.csv").read_text()
+    (tmp_path / "t.csv").write_text(cells.replace(",1,N,", ",1,W,", 55))
+    assert allred("compare", "results", "t.csv").text.splitlines()[:6] == [
+        "Compared   1 image, 600 true tumour nuclei, paired one to one within 3 µm",
+        "Detection  F1 1.000, precision 1.000, recall 1.000",
+        "Stain      positive or negative accuracy 0.908, intensity accuracy 1.000",
+        "Percent    error -9.2 points: 0.8% predicted, 10.0% true",
+        "Status     negative (Allred 2) predicted, low positive (Allred 3) true",
+        "",
+    ]
+
+
+def test_a_declined_image_has_no_score_alone_or_pooled(allred, scored, tmp_path):
+    scored(image="a.svs")
+    declined = scored([Flag("wrong_stain", "This is H&E.", declines=True, from_image=True)], image="b.svs")
+    (tmp_path / "t.csv").write_text("image,x,y,grade\na,10,10,W\nb,10,10,N")
+
+    found = allred("compare", "results", "t.csv", "--json").json
+    assert (found["images"][1]["predicted_score"], found["images"][1]["percent_error"]) == (None, None)
+    assert [found["pooled"][side]["nuclei"] for side in ("truth_score", "predicted_score")] == [1, 600]
+    text = allred("compare", declined, "t.csv").text
+    assert "Percent    no score, since the app declined" in text
+    assert "This is H&E." in text
+    assert "0.8%" not in text

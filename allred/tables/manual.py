@@ -1,0 +1,277 @@
+"""A laboratory's manual reads: a row for each case, from a table or from anything laid out like one."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from msgspec import structs
+
+from allred.display import names_text
+from allred.errors import AllredError
+from allred.report.text import plain_text
+from allred.scoring import Status
+from allred.settings import Marker
+from allred.tables.read_columns import Heading, heading, marker_named
+from allred.tables.reads import ANY_POSITIVE, Field, Read, bare_number, parse_cell
+from allred.tables.source import read_text, source_name
+from allred.tables.table import MISSING, Table, key_of, parse_table
+
+MAX_CASES = 100_000
+
+_ID = r" ?(id|name|number|no|nr|code|label)?"
+_NAME_COLUMNS = {
+    "core": rf"(tma )?(core|spot|position){_ID}",
+    "image": rf"(image|slide|file|scan|array|tma){_ID}",
+    "patient": rf"(patient|subject){_ID}",
+    "case": rf"(case|sample|specimen|accession|block|study)?{_ID}",
+}
+_MARKER_COLUMNS = ("marker", "stain", "antibody", "receptor", "biomarker", "test")
+# Beside a column of flags, these are the app's own: one of its tables, with manual columns added.
+_OWN_COLUMN = re.compile(
+    r"((er|pr)_)?(status|percent_positive|allred_(proportion|intensity|total)|h_score)", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    name: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    places: Sequence[str]
+    """What a message calls each row."""
+    column_word: str = "column"
+
+    @classmethod
+    def of(cls, table: Table) -> Self:
+        if len(table) > MAX_CASES:
+            raise AllredError(f"{table.name} has more than {MAX_CASES:,} cases. Give one row a case.")
+        places = [f"{table.name}, row {row}" for row in table.row_numbers]
+        return cls(table.name, table.header, table.cells.rows(), places)
+
+    def fault(self, row: int, column: int, problem: object) -> AllredError:
+        cell = self.rows[row][column]
+        return AllredError(
+            f"{self.places[row]}, {self.column_word} {self.header[column]!r}: "
+            f"{repr(cell[:60]) if cell else 'an empty cell'} {problem}"
+        )
+
+
+class ManualRead(NamedTuple):
+    row: int
+    marker: Marker | None
+    read: Read
+
+
+@dataclass(frozen=True)
+class ManualReads:
+    sheet: Sheet
+    reads: list[ManualRead]
+    columns: list[str]
+    """Those that were read."""
+    notes: list[str]
+
+    def names(self) -> list[tuple[str, list[str]]]:
+        """Each column that names cases, after what it names: core, image, patient, or any case."""
+        sheet = self.sheet
+        kinds = {column: kind for column, name in enumerate(sheet.header) if (kind := _name_kind(name))}
+        if not kinds and sheet.header[0] in self.columns:
+            raise AllredError(f"{sheet.name} names no cases. Add a column image, core or patient.")
+        return [
+            (kind, [plain_text(row[column]) for row in sheet.rows])
+            for column, kind in (kinds or {0: "case"}).items()
+        ]
+
+
+def read_manual(source: Path | bytes, reader: str | None = None, marker: Marker | None = None) -> ManualReads:
+    name = source_name(source)
+    wanted = "a case's name and a status, percent, intensity, Allred or H-score"
+    return manual_reads(
+        Sheet.of(parse_table(read_text(source, name), name, _is_header, wanted)), reader, marker
+    )
+
+
+def manual_reads(sheet: Sheet, reader: str | None = None, marker: Marker | None = None) -> ManualReads:
+    """`reader` chooses among readers' columns or rows. `marker` is that of reads that name none."""
+    sheet, reader = _rows_of(reader, sheet)
+    columns, passed_over = _chosen_columns(sheet, reader)
+    notes = [f"Not taken as manual reads: {names_text(passed_over)}."] if passed_over else []
+    of_rows = _row_markers(sheet)
+    reads = []
+    for own_marker in dict.fromkeys(named.marker for named in columns.values()):
+        fields = {column: named.field for column, named in columns.items() if named.marker is own_marker}
+        own, are_fractions = column_reads(sheet, fields)
+        if are_fractions:
+            notes.append("Percentages with no % sign were read as fractions: 0.8 is 80%.")
+        for row, read in enumerate(own):
+            if not (own_marker and of_rows[row] and own_marker is not of_rows[row]):
+                reads.append(ManualRead(row, own_marker or of_rows[row] or marker, read))
+    return ManualReads(sheet, reads, [sheet.header[column] for column in columns], list(dict.fromkeys(notes)))
+
+
+def column_reads(sheet: Sheet, fields: Mapping[int, Field | None]) -> tuple[list[Read], bool]:
+    """A read for each row from these columns, and whether bare percentages turned out to be fractions."""
+    fields = {column: _settled(field, sheet, column) for column, field in fields.items()}
+    bare = {
+        (row, column): number
+        for column, field in fields.items()
+        if field is Field.PERCENT
+        for row, cells in enumerate(sheet.rows)
+        if (number := bare_number(cells[column]))
+    }
+    if not bare or max(bare.values()) > 1:
+        return _reads(sheet, fields, 1), False
+    row, column = max(bare, key=bare.__getitem__)
+    if re.search("fraction|proportion", sheet.header[column].casefold()) and "%" not in sheet.header[column]:
+        return _reads(sheet, fields, 100), True
+    # A spreadsheet holds 80% as 0.8. Only the rest of the reads can tell that from 0.8%.
+    possible, faults = [], []
+    for scale in 1, 100:
+        try:
+            possible.append((_reads(sheet, fields, scale), scale > 1))
+        except AllredError as fault:
+            faults.append(fault)
+    if len(possible) > 1:
+        problem = (
+            f"may be {bare[row, column]:g}% or {100 * bare[row, column]:g}%, since no number is over 1. "
+            "Write the values with a % sign, or put the word fraction in the name."
+        )
+        raise sheet.fault(row, column, problem)
+    if not possible:
+        raise faults[0]
+    return possible[0]
+
+
+def _settled(field: Field | None, sheet: Sheet, column: int) -> Field | None:
+    """The field, as far as the values say more than the name."""
+    cells = {row[column] for row in sheet.rows}
+    if field in (None, Field.PROPORTION) and any("%" in cell for cell in cells):
+        return Field.PERCENT
+    is_score = re.search("allred|score|ps", sheet.header[column].casefold())
+    if field is Field.PROPORTION and not is_score and set(map(bare_number, cells)) - {None, *range(6)}:
+        return Field.PERCENT
+    return field
+
+
+def _reads(sheet: Sheet, fields: Mapping[int, Field | None], bare_scale: float) -> list[Read]:
+    has_signs = {column: any(row[column] == "+" for row in sheet.rows) for column in fields}
+
+    @cache
+    def with_cell(read: Read, column: int, text: str) -> Read:
+        if has_signs[column] and text in ("-", "–", "\u2212"):  # elsewhere a dash is an empty cell
+            text = "negative"
+        return read.joined(parse_cell(text, fields[column], bare_scale))
+
+    reads = []
+    for row, cells in enumerate(sheet.rows):
+        read = Read()
+        try:
+            for column in fields:
+                read = with_cell(read, column, cells[column])
+            column = next((c for c in fields if fields[c] is Field.ALLRED), column)
+            if read.is_declined and not read.is_empty:
+                raise AllredError("belongs to a read that has both a score and none. Correct it.")
+            reads.append(read.completed())
+        except AllredError as problem:
+            raise sheet.fault(row, column, problem) from None
+    # A reader who calls no case low positive may call such cases positive.
+    if not any(read.stated == {Status.LOW_POSITIVE} for read in reads):
+        return reads
+    over_10 = frozenset([Status.POSITIVE])
+    return [
+        structs.replace(read, stated=over_10) if read.stated == read.statuses == ANY_POSITIVE else read
+        for read in reads
+    ]
+
+
+def _chosen_columns(sheet: Sheet, reader: str | None) -> tuple[dict[int, Heading], list[str]]:
+    is_ours = any(re.fullmatch("((er|pr) )?flags", key_of(name)) for name in sheet.header)
+    candidates = {
+        column: named
+        for column, name in enumerate(sheet.header)
+        if not (is_ours and _OWN_COLUMN.fullmatch(name))
+        and _holds_reads(sheet, column, named := heading(name), reader)
+    }
+    if reader:
+        chosen = [column for column in candidates if _mentions(sheet.header[column], reader)]
+    else:
+        chosen = [column for column, named in candidates.items() if named.is_a_persons]
+        if len(people := dict.fromkeys(candidates[column].owner for column in chosen)) > 1:
+            raise AllredError(
+                f"There are reads by {names_text([*people])} in {sheet.name}. Choose one with --reader."
+            )
+        chosen = chosen or [column for column, named in candidates.items() if not named.owner]
+    if not chosen:
+        whose = f" by {reader!r}" if reader else ""
+        raise AllredError(
+            f"There are no manual reads{whose} in {sheet.name}, among: "
+            f"{names_text(sheet.header) or 'nothing'}. Name each {sheet.column_word} for what it holds, such "
+            "as 'Manual percent' or 'Manual Allred', or choose a reader's with --reader."
+        )
+    return {c: candidates[c] for c in chosen}, [sheet.header[c] for c in candidates if c not in chosen]
+
+
+def _holds_reads(sheet: Sheet, column: int, named: Heading, reader: str | None) -> bool:
+    cells = {row[column] for row in sheet.rows if row[column].casefold() not in MISSING}
+    if named.field or not cells:
+        return bool(cells)
+    name = sheet.header[column]
+    may_hold = named.names_a_result or named.is_a_persons or (reader and _mentions(name, reader))
+    return bool(may_hold) and not _name_kind(name) and 2 * sum(map(_looks_like_a_read, cells)) > len(cells)
+
+
+def _looks_like_a_read(cell: str) -> bool:
+    try:
+        return bare_number(cell) is not None or bool(parse_cell(cell, None))
+    except AllredError:
+        return False
+
+
+def _rows_of(reader: str | None, sheet: Sheet) -> tuple[Sheet, str | None]:
+    """Where a column names each row's reader, the chosen one's rows. Otherwise the choice is of columns."""
+    for column, name in enumerate(sheet.header):
+        if reader and heading(name).is_a_persons:
+            rows = [row for row, cells in enumerate(sheet.rows) if key_of(cells[column]) == key_of(reader)]
+            if rows:
+                places = [sheet.places[row] for row in rows]
+                return replace(sheet, rows=[sheet.rows[row] for row in rows], places=places), None
+    return sheet, reader
+
+
+def _mentions(name: str, reader: str) -> bool:
+    return f" {key_of(reader)} " in f" {key_of(name)} "
+
+
+def _row_markers(sheet: Sheet) -> list[Marker | None]:
+    named = cache(marker_named)
+
+    def of_column(column: int) -> Iterator[Marker | None]:
+        for row, cells in enumerate(sheet.rows):
+            if cells[column] and not named(cells[column]):
+                raise sheet.fault(row, column, "is neither ER nor PR. Correct it, or delete the row.")
+            yield named(cells[column])
+
+    for column, name in enumerate(sheet.header):
+        key = key_of(name)
+        if key == "marker" or (key in _MARKER_COLUMNS and any(named(row[column]) for row in sheet.rows)):
+            return list(of_column(column))
+    return [None] * len(sheet.rows)
+
+
+def _name_kind(name: str) -> str | None:
+    key = key_of(name)
+    return next((kind for kind, words in _NAME_COLUMNS.items() if key and re.fullmatch(words, key)), None)
+
+
+def _is_header(cells: list[str], below: list[list[str]]) -> bool:
+    """A title may well say `ER` and `Allred` too, but it is not as wide as the rows."""
+    if sum(map(bool, cells)) < 2 or not below or any(bare_number(cell) is not None for cell in cells):
+        return False
+    if any(map(_name_kind, cells)) and not cells[0].endswith(":"):
+        return True
+    is_wide = all(not any(row[len(cells) :]) for row in below) and any(
+        map(_looks_like_a_read, filter(None, below[0]))
+    )
+    return is_wide and any(heading(cell).names_a_result for cell in cells)
