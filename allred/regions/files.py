@@ -147,7 +147,7 @@ def _read(
     drawn = with_unique_names(_within_cores(drawn, is_core) if any(is_core) else with_islands_cut_out(drawn))
 
     # A viewer's XML is in one frame only, whatever was stated for the other files of a study.
-    is_fixed = drawing.frames == (RegionFrame.TOP_LEFT,) and not (placement and placement.is_turned)
+    is_fixed = drawing.frames == (RegionFrame.TOP_LEFT,) and stated is not RegionFrame.TOP_LEFT
     matrices = conversions(path, drawing.frames, None if is_fixed else stated, placement)
     placed = {
         frame: [replace(region, geometry=affine_transform(region.geometry, matrix)) for region in drawn]

@@ -11,7 +11,7 @@ from allred.regions.areas import Region
 from allred.regions.frame_names import RegionFrame
 from allred.regions.outlines import RegionFileError
 from allred.result import Run
-from allred.slides.slide import CENTRE_NM, TURNED, Slide
+from allred.slides.slide import CENTRE_NM, SCENES, TURNED, Slide
 
 Matrix = tuple[float, ...]
 """Shapely's affine matrix from a frame to the engine's."""
@@ -26,6 +26,7 @@ class Placement:
     height_px: int
     bounds_origin_px: tuple[int, int]
     is_turned: bool
+    has_scenes: bool
     pixel_size_um: tuple[float, float] | None
     centre_nm: tuple[float, ...] | None
     """Of the image, from the centre of the glass slide."""
@@ -42,7 +43,7 @@ class Placement:
             name, notes, size_um = slide.name, slide.notes, slide.pixel_size and slide.pixel_size[:2]
         centre_nm = tuple(map(float, notes[CENTRE_NM].split(","))) if CENTRE_NM in notes else None
         frame = slide.width_px, slide.height_px, slide.bounds_origin_px
-        return cls(name or "the image", *frame, TURNED in notes, size_um, centre_nm)
+        return cls(name or "the image", *frame, TURNED in notes, SCENES in notes, size_um, centre_nm)
 
     def check_holds_any(self, regions: Sequence[Region], frame: RegionFrame) -> None:
         """One region off the slide among others is left for the result to report."""
@@ -89,6 +90,11 @@ def conversions(
             f"may have been drawn on {placement.name} as it is stored, but its orientation tag turns it. "
             f"If it was drawn on the picture as a photo viewer shows it, {as_top_left}; "
             "otherwise save the picture without that tag."
+        )
+    if placement.has_scenes and stated is not RegionFrame.TOP_LEFT:
+        raise RegionFileError(
+            f"may have been drawn on one scene of {placement.name}, which holds several. If it counts from "
+            f"the corner of them all, {as_top_left}; otherwise export that scene as a file of its own."
         )
     matrices: dict[RegionFrame, Matrix] = {
         RegionFrame.TOP_LEFT: (1, 0, 0, 1, 0, 0),

@@ -18,6 +18,9 @@ EXACT_UP_TO_PX = 2**25
 TURNED = "orientation"
 """The key in the notes of a picture that was turned upright, and so has another frame than its file."""
 
+SCENES = "scenes"
+"""The key in the notes of a slide that joins several scenes, which a viewer may show one by one."""
+
 CENTRE_NM = "centre from that of the glass, nm"
 """The key in the notes of a Hamamatsu scan, whose viewer counts from there: x and y, with a comma between."""
 

@@ -1,5 +1,6 @@
 """Files that cannot be read, or are too large to be."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -12,11 +13,32 @@ MAX_WHOLE_PIXELS = 150_000_000
 
 SAVE_AS_TILES = "Save it as a tiled TIFF or OME-TIFF."
 
+# A JPEG decoder says the same of any stray byte that looks like a marker.
+_UNSUPPORTED = re.compile("unsupported(?! marker)|not supported|not implemented", re.IGNORECASE)
+
 
 def damaged(name: str, cause: object) -> AllredError:
     return AllredError(
         f"{name} is damaged or incomplete ({str(cause).rstrip('.')}). Copy or export it again."
     )
+
+
+def unsupported(name: str, cause: object) -> AllredError:
+    return AllredError(
+        f"{name} is in an unsupported format ({str(cause).rstrip('.')}). Convert it to an RGB OME-TIFF, with "
+        "the scanner's software, QuPath's image export or Bio-Formats' bfconvert."
+    )
+
+
+@contextmanager
+def needing_extra(name: str, kind: str, extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise AllredError(
+            f"{name} is {kind}, which is unsupported until allred is installed with its extra `{extra}`. "
+            f"Run pip install '.[{extra}]' in allred's folder, or convert the slide to OME-TIFF."
+        ) from error
 
 
 @contextmanager
@@ -29,7 +51,8 @@ def reading(name: str) -> Iterator[None]:
     except PermissionError as error:
         raise AllredError(f"{name} may not be read by this user. Check its permissions.") from error
     except Exception as error:
-        raise damaged(name, error) from error
+        is_sound = isinstance(error, NotImplementedError) or _UNSUPPORTED.search(str(error))
+        raise (unsupported if is_sound else damaged)(name, error) from error
 
 
 def check_slide_size(name: str, width_px: int, height_px: int) -> None:

@@ -7,20 +7,26 @@ import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from allred.errors import AllredError
 from allred.slides.readers.colour import PixelFormat, Samples, Space, bits_in_use
-from allred.slides.readers.faults import MAX_WHOLE_PIXELS, too_large_in_one_piece
+from allred.slides.readers.faults import MAX_WHOLE_PIXELS, damaged, too_large_in_one_piece, unsupported
 from allred.slides.readers.orientation import upright
 from allred.slides.readers.pyramid import Pyramid
 from allred.slides.readers.resolution import size_from_density
+from allred.slides.readers.scenes import several_images
 
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP")
+# Those of the formats above, and the zeros that a failed copy leaves.
+_SIGNATURES = (b"\xff\xd8", b"\x89PNG", b"BM", b"RIFF", bytes(16))
+_SHORTEST_BYTES = 16
 
 
 def open_picture(path: Path) -> Pyramid:
     with _open_header(path) as image:
         if image.width * image.height > MAX_WHOLE_PIXELS:
             raise too_large_in_one_piece(path.name)
+        # The other frames of a camera's JPEG are its previews.
+        if image.format != "MPO" and (frames := getattr(image, "n_frames", 1)) > 1:
+            raise several_images(path.name, frames)
         # The base class's method, because PNG's own decodes the whole picture first.
         orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
         samples = np.atleast_3d(_decode(image, path))
@@ -44,11 +50,11 @@ def _open_header(path: Path) -> Image.Image:
     except Image.DecompressionBombError as error:
         raise too_large_in_one_piece(path.name) from error
     except UnidentifiedImageError as error:
-        raise AllredError(
-            f"{path.name} is damaged, or is not a kind of image that can be read. "
-            "Give an SVS, NDPI, MRXS, DICOM, TIFF, OME-TIFF, PNG or JPEG file; "
-            "other slide formats can be converted to OME-TIFF."
-        ) from error
+        with path.open("rb") as file:
+            start = file.read(_SHORTEST_BYTES)
+        if start.startswith(_SIGNATURES) or len(start) < 4:
+            raise damaged(path.name, "its header cannot be read") from error
+        raise unsupported(path.name, "not a kind of image that can be read") from error
 
 
 def _decode(image: Image.Image, path: Path) -> Samples:

@@ -19,6 +19,7 @@ _UM_PER_UNIT = {
     "microns": 1.0,
     "micrometer": 1.0,
     "nm": 1e-3,
+    "nanometer": 1e-3,
     "å": 1e-4,
     "in": 25_400.0,
     "inch": 25_400.0,

@@ -69,7 +69,7 @@ class JpegSegments(Segments):
         if tags.photometric == PHOTOMETRIC.RGB and self._colours == "RGB":
             first = self._stream(int(self.sizes.argmax()))
             # Only YCbCr is ever subsampled, whatever the tag says.
-            if _is_unsubsampled(first):
+            if _is_unsubsampled(first) and not _is_luma_and_chroma(first):
                 self._tables = _RGB_MARKER + self._tables
 
     def decode(self, index: int, reduction: int) -> Samples:
@@ -127,6 +127,13 @@ def is_plain_jpeg(tags: Any) -> bool:
 
 def _samples_in_segment(tags: Any) -> int:
     return 1 if tags.planarconfig == PLANARCONFIG.SEPARATE else tags.samplesperpixel
+
+
+def _is_luma_and_chroma(stream: bytes) -> bool:
+    """libvips 8.15 writes YCbCr under an RGB tag, unmarked. Green and blue never keep so near mid-grey."""
+    stored = simplejpeg.decode_jpeg(_START_OF_IMAGE + _RGB_MARKER + stream[2:])[::4, ::4].reshape(-1, 3)
+    first, *others = stored.std(axis=0)
+    return bool(max(others) < first / 2 and (abs(np.median(stored[:, 1:], axis=0) - 128) < 30).all())
 
 
 def _is_unsubsampled(stream: bytes) -> bool:

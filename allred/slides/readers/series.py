@@ -1,7 +1,6 @@
 """Which pages of a TIFF are the slide: one scan, one focal plane, and red, green and blue in that order."""
 
 import math
-import re
 from dataclasses import dataclass
 from typing import Any
 from xml.etree import ElementTree
@@ -13,9 +12,9 @@ from tifffile import TiffFile
 from allred.errors import AllredError
 from allred.slides.readers.faults import damaged
 from allred.slides.readers.resolution import in_um, stated_size
+from allred.slides.readers.scenes import is_overview, is_side_image, several_images
 from allred.slides.slide import PixelSize
 
-_SIDE_IMAGE = re.compile("label|macro|thumbnail|overview|preview", re.IGNORECASE)
 _COLOUR_NAMES = ("red", "green", "blue")
 _COLOUR_CODES = (0xFF0000, 0x00FF00, 0x0000FF)
 
@@ -27,6 +26,8 @@ class Picked:
     pixel_size: PixelSize | None
     """As the OME metadata states it."""
     notes: dict[str, str]
+    unexplained: list[list[Any]]
+    """The pages of each smaller image that nothing in the file calls a level, a label or an overview."""
 
 
 def not_brightfield(name: str, evidence: str) -> AllredError:
@@ -36,26 +37,44 @@ def not_brightfield(name: str, evidence: str) -> AllredError:
     )
 
 
+def middle_plane_note(planes: int) -> dict[str, str]:
+    return {"focal plane": f"plane {planes // 2 + 1} of {planes}, the middle one"} if planes > 1 else {}
+
+
 def pick(tiff: TiffFile, name: str) -> Picked:
     described = ElementTree.fromstring(tiff.ome_metadata or "<none/>").findall("{*}Image/{*}Pixels")
-    scans = [series for series in tiff.series if not _SIDE_IMAGE.search(series.name)] or tiff.series
+    scans = [series for series in tiff.series if not is_side_image(_title(series))] or tiff.series
     scan = max(scans, key=lambda series: math.prod(_size_px(series)))
     pixels = _description(described, scan)
-    rivals = [other for other in scans if other is not scan and _is_other_scan(other, scan, described)]
-    if rivals:
-        raise AllredError(
-            f"{name} holds {len(rivals) + 1} separate images. Export the one to score as a file of its own."
-        )
+    size = _pixel_size(pixels)
+    others = [
+        other
+        for other in scans
+        if other is not scan and not other.keyframe.is_reduced
+        if not is_overview(_pixel_size(_description(described, other)), size)
+    ]
+    if any(_size_px(other) == _size_px(scan) for other in others):
+        raise several_images(name, len(others) + 1)
+    # tifffile takes any page of a fitting size for a level, unless the format says which are.
+    if not (tiff.is_svs or tiff.is_qpi):
+        others += [
+            each for each in scan.levels[1:] if not (each.keyframe.is_reduced or each.keyframe.is_subifd)
+        ]
 
-    notes = {}
-    if (planes := scan.sizes.get("depth", 1)) > 1:
-        notes["focal plane"] = f"plane {planes // 2 + 1} of {planes}, the middle one"
+    notes = middle_plane_note(scan.sizes.get("depth", 1))
+    if len(tiff.series) > 1:
+        notes["other images"] = f"{len(tiff.series) - 1} passed over, as labels, overviews or smaller copies"
     levels = [_pages(level, name, tiff) for level in scan.levels]
     if len(levels[0]) == 3:
         order = _colour_order(pixels.findall("{*}Channel"), name)
         levels = [[pages[channel] for channel in order] for pages in levels]
         notes["channels"] = f"{', '.join(str(channel + 1) for channel in order)} as red, green and blue"
-    return Picked(levels, _pixel_size(pixels), notes)
+    return Picked(levels, size, notes, [_pages(other, name, tiff) for other in others])
+
+
+def _title(series: Any) -> str:
+    """Scanners that follow Aperio name a label or a macro image at the start of its description."""
+    return series.name if series.parent.is_ome else f"{series.name} {series.keyframe.description[:60]}"
 
 
 def _size_px(series: Any) -> tuple[int, int]:
@@ -76,18 +95,6 @@ def _pixel_size(pixels: ElementTree.Element) -> PixelSize | None:
     return stated_size(x_um, y_um, "OME metadata")
 
 
-def _is_other_scan(other: Any, scan: Any, described: list[ElementTree.Element]) -> bool:
-    """Rather than a smaller copy of the scan, or a photograph of the whole glass slide."""
-    (width, height), (other_width, other_height) = _size_px(scan), _size_px(other)
-    scale = other_width / width
-    if other.keyframe.is_reduced or (scale <= 0.51 and abs(other_height - scale * height) <= 2):
-        return False
-    size, other_size = (_pixel_size(_description(described, series)) for series in (scan, other))
-    if size and other_size:
-        return math.isclose(size.x_um, other_size.x_um, rel_tol=0.05)
-    return other_width * other_height >= width * height / 4
-
-
 def _pages(level: Any, name: str, tiff: TiffFile) -> list[Any]:
     """The pages of the middle focal plane."""
     numbers: NDArray[np.intp] = np.arange(len(level.pages))
@@ -101,9 +108,7 @@ def _pages(level: Any, name: str, tiff: TiffFile) -> list[Any]:
         if axis == "Z" or length == 1:
             numbers = numbers[..., length // 2, :]
         elif axis not in "CS":
-            raise AllredError(
-                f"{name} holds {length} separate images. Export the one to score as a file of its own."
-            )
+            raise several_images(name, length)
     pages = [level.pages[number] for number in numbers.ravel().tolist()]
     if len(pages) > 1 and (len(pages) != 3 or level.keyframe.samplesperpixel > 1):
         raise not_brightfield(name, f"{len(pages)} channels")
@@ -117,8 +122,13 @@ def _colour_order(channels: list[ElementTree.Element], name: str) -> list[int]:
     for channel in channels:
         if "fluorescence" in f"{channel.get('ContrastMethod')} {channel.get('IlluminationType')}".lower():
             raise not_brightfield(name, "fluorescence channels")
-    names = [channel.get("Name", "").strip().lower() for channel in channels]
+    names = [channel.get("Name", "") for channel in channels]
     codes = [int(channel.get("Color", "-1")) >> 8 & 0xFFFFFF for channel in channels]
+    return colour_order(names, codes)
+
+
+def colour_order(names: list[str], codes: list[int]) -> list[int]:
+    names = [name.strip().lower() for name in names]
     if sorted(names) == sorted(_COLOUR_NAMES):
         return [names.index(colour) for colour in _COLOUR_NAMES]
     if sorted(codes) == sorted(_COLOUR_CODES):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT, TiffFile
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT, TIFF, TiffFile
 
 from allred.errors import AllredError
 from allred.slides.readers.colour import PixelFormat, Space, bits_in_use
@@ -18,10 +18,12 @@ from allred.slides.readers.faults import (
     check_slide_size,
     damaged,
     too_large_in_one_piece,
+    unsupported,
 )
 from allred.slides.readers.orientation import TURNED_ORIENTATIONS, upright
 from allred.slides.readers.pyramid import Pyramid
 from allred.slides.readers.resolution import size_from_density, stated_size
+from allred.slides.readers.scenes import is_copy, several_images
 from allred.slides.readers.segments import Segments, is_plain_jpeg, planes_of
 from allred.slides.readers.series import Picked, not_brightfield, pick
 from allred.slides.readers.tiled import TiledLevel, sampled_segments
@@ -46,22 +48,34 @@ def holds_jpeg(path: Path) -> bool:
         return is_plain_jpeg(tiff.pages.first)
 
 
+def is_whole(path: Path) -> bool:
+    """Its chain of pages comes to a proper end, and all their pixels lie inside the file."""
+    with TiffFile(path) as tiff:
+        ends = [max(np.add(page.dataoffsets, page.databytecounts)) for page in tiff.pages]
+        if not ends or max(ends) > tiff.filehandle.size:
+            return False
+        tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
+        return tiff.filehandle.read(tiff.tiff.offsetsize) == bytes(tiff.tiff.offsetsize)
+
+
 def open_tiff(path: Path, handles: ExitStack) -> Pyramid:
     name = path.name
     tiff = handles.enter_context(TiffFile(path))
     if not tiff.pages or tiff.is_ndpi or tiff.is_scn or tiff.is_bif or tiff.is_philips:
-        # Had one of these scanners' files been whole, OpenSlide would have taken it.
+        if is_whole(path):
+            raise unsupported(name, "a variant of its scanner's format that OpenSlide does not know")
         raise damaged(name, "its table of images cannot be read")
     picked = pick(tiff, name)
     tags = picked.levels[0][0].keyframe
     check_slide_size(name, tags.imagewidth, tags.imagelength)
-    planes = [_planes(name, pages) for pages in picked.levels]
     # One format for all levels, or the overview's white would not be the white of the pixels.
-    pixel_format = _pixel_format(name, picked.levels[0], planes[0])
-    levels = [
-        TiledLevel(stored, page.keyframe.imagewidth, page.keyframe.imagelength, pixel_format)
-        for stored, (page, *_) in zip(planes, picked.levels, strict=True)
+    pixel_format = _pixel_format(name, picked.levels[0], _planes(name, picked.levels[0]))
+    levels = [_level(name, pages, pixel_format) for pages in picked.levels]
+    others = [
+        _level(name, each, _pixel_format(name, each, _planes(name, each))) for each in picked.unexplained
     ]
+    if scenes := _scenes_among(others, levels[0]):
+        raise several_images(name, scenes + 1)
     pixel_size = _pixel_size(tiff, picked)
     notes = {"reader": "OME-TIFF" if tiff.is_ome else "TIFF", **pixel_format.notes, **picked.notes}
 
@@ -75,7 +89,25 @@ def open_tiff(path: Path, handles: ExitStack) -> Pyramid:
     return Pyramid(name, levels, pixel_size, notes)
 
 
+def _level(name: str, pages: list[Any], pixel_format: PixelFormat) -> TiledLevel:
+    tags = pages[0].keyframe
+    return TiledLevel(_planes(name, pages), tags.imagewidth, tags.imagelength, pixel_format)
+
+
+def _scenes_among(others: list[TiledLevel], scan: TiledLevel) -> int:
+    """Each is compared with the last copy found, which is quicker to read than the scan."""
+    copies = [scan]
+    for other in sorted(others, key=lambda level: -level.width_px):
+        if is_copy(
+            other, next(each for each in reversed(copies) if each.width_px > other.width_px or each is scan)
+        ):
+            copies.append(other)
+    return len(others) + 1 - len(copies)
+
+
 def _planes(name: str, pages: list[Any]) -> list[Segments]:
+    if (compression := pages[0].keyframe.compression) not in TIFF.DECOMPRESSORS:
+        raise unsupported(name, f"TIFF compression {getattr(compression, 'name', compression)}")
     planes = [plane for page in pages for plane in planes_of(page)]
     if planes[0].width_px * planes[0].height_px > MAX_WHOLE_PIXELS:
         raise too_large_in_one_piece(name)
@@ -95,7 +127,7 @@ def _pixel_format(name: str, pages: list[Any], planes: list[Segments]) -> PixelF
         space, has_alpha = Space.RGB, False
     if space is None or tags.dtype is None or tags.dtype.kind not in "ub" or tags.dtype.itemsize > 2:
         kind = f"{getattr(tags.photometric, 'name', 'unknown')} pixels of type {tags.dtype}"
-        raise AllredError(f"{name} holds {kind}, which are not read. Save it as 8-bit or 16-bit RGB.")
+        raise AllredError(f"{name} holds {kind}, which are unsupported. Save it as 8-bit or 16-bit RGB.")
     if space is not Space.RGB and channels != space.channels + has_alpha:
         raise not_brightfield(name, f"{channels} channels")
 
@@ -116,8 +148,9 @@ def _pixel_size(tiff: TiffFile, picked: Picked) -> PixelSize | None:
     tags = picked.levels[0][0].keyframe
     if picked.pixel_size:
         return picked.pixel_size
-    if tiff.is_svs and (stated := re.search(r"\|MPP = ([^|]+)", tags.description)):
-        return stated_size(stated[1], None, "aperio metadata")
+    # Motic, KFBio and other makers write Aperio's header under their own names.
+    if stated := re.search(r"\|\s*MPP\s*=\s*([^|]+)", tags.description, re.IGNORECASE):
+        return stated_size(stated[1], None, "aperio metadata" if tiff.is_svs else "MPP in the header")
     unit = getattr(tags.resolutionunit, "name", "")
     if tags.resolutionunit == RESUNIT.NONE and tiff.imagej_metadata:
         unit = str(tiff.imagej_metadata.get("unit"))

@@ -1,0 +1,56 @@
+"""Which of the images in a file are scans of their own, so that none is dropped in silence."""
+
+import re
+
+import cv2
+import numpy as np
+
+from allred.errors import AllredError
+from allred.slides.pixel_size import COARSEST_UM
+from allred.slides.readers.pyramid import Level
+from allred.slides.slide import Box, PixelSize
+
+_SIDE_IMAGE = re.compile(
+    r"(?<![a-z])(label|macro|thumbnail|overview|preview)(image)?(?![a-z])", re.IGNORECASE
+)
+_WINDOWS_A_SIDE = 4
+_WINDOW_PX = 96
+_LARGEST_READ_PX = 1024
+_LEAST_CORRELATION = 0.7
+_NOISE_LEVELS = 3
+
+
+def several_images(name: str, count: int) -> AllredError:
+    return AllredError(f"{name} holds {count} separate images. Export the one to score as a file of its own.")
+
+
+def is_side_image(title: str) -> bool:
+    return bool(_SIDE_IMAGE.search(title))
+
+
+def is_overview(size: PixelSize | None, scan_size: PixelSize | None) -> bool:
+    """Too coarse to show nuclei, and far coarser than the scan."""
+    return bool(size and scan_size and size.x_um > max(COARSEST_UM, 1.9 * scan_size.x_um))
+
+
+def is_copy(small: Level, large: Level) -> bool:
+    """Judged by the pixels, since a second scene may have just the shape of a level or a thumbnail."""
+    step = np.array([large.width_px / small.width_px, large.height_px / small.height_px])
+    if step[0] <= 1 or abs(step[0] / step[1] - 1) > 0.05:
+        return False
+    size_px = np.array([small.width_px, small.height_px])
+    side_px = np.minimum(size_px, max(4, min(_WINDOW_PX, int(_LARGEST_READ_PX / step[0]))))
+    shares = (np.arange(_WINDOWS_A_SIDE) + 0.5) / _WINDOWS_A_SIDE
+    corners = [((size_px - side_px) * (x, y)).astype(int) for y in shares for x in shares]
+
+    def seen(level: Level, factor: np.ndarray | int) -> np.ndarray:
+        boxes = (
+            Box(*np.ravel([at * factor, (at + side_px) * factor]).astype(int).tolist()) for at in corners
+        )
+        windows = [cv2.resize(level.read(box, 1), (6, 6), interpolation=cv2.INTER_AREA) for box in boxes]
+        return np.mean(windows, axis=-1).ravel()
+
+    first, second = seen(small, 1), seen(large, step)
+    if np.abs(first - second).max() <= _NOISE_LEVELS:
+        return True
+    return bool(first.std() and second.std() and np.corrcoef(first, second)[0, 1] >= _LEAST_CORRELATION)
