@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from allred.methods.default.contrast import contrast_gain
 from allred.methods.default.doubt import Call
 from allred.methods.default.neighbours import Neighbours
+from allred.methods.default.parameters import Parameters
 from allred.methods.default.tuning import TUNING
 from allred.methods.interface import Columns
 from allred.stains import off_plane_share
@@ -27,7 +28,8 @@ class NuclearDab:
     positive: Call
 
     @classmethod
-    def of(cls, found: Columns, neighbours: Neighbours, min_stained: float, weak_od: float) -> Self:
+    def of(cls, found: Columns, neighbours: Neighbours, parameters: Parameters) -> Self:
+        min_stained, weak_od = parameters.min_stained, parameters.grade_limits_od[0]
         density, stained = found["density"], found["stained"]
         around_od = found["around_od"].clip(0)
         excess_od = found["inside_od"] - around_od
@@ -49,12 +51,14 @@ class NuclearDab:
 
         gain = contrast_gain(density[is_stain & is_brown], density[stained < min_stained])
         od = (gain * own_od).round(3).astype(np.float32)
-        made = is_stain & (od >= np.float32(weak_od))
+        never, always = parameters.stained_limits
+        is_trusted = (stained > always) & ~is_ink
+        made = ((is_stain & (stained >= never)) | is_trusted) & (od >= np.float32(weak_od))
         loose_od, strict_od = weak_od * np.array(TUNING.stain_doubt)
         # A sure nucleus is excused a cast that covers the whole region, but not a patch such as a dried edge.
         patch_od = around_od - is_sure * np.median(around_od)
         stands_out = (excess_od >= TUNING.over_background * patch_od) | (own_od >= TUNING.black_od)
-        is_believed = stained >= min_stained
+        is_believed = (stained >= max(min_stained, never)) | (stained > always)
         sure = made & is_believed & (od >= strict_od) & stands_out & ~may_be_soot
         is_enough = (od >= loose_od) | (gain * excess_od >= weak_od)
         # Ink lies in places, so a colour that is odd nearly everywhere may be the scanner's.

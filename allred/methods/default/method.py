@@ -16,6 +16,7 @@ from allred.methods.default.grading import NuclearDab
 from allred.methods.default.neighbours import Neighbours
 from allred.methods.default.parameters import Parameters
 from allred.methods.default.peaks import are_nuclei
+from allred.methods.default.taught import taught_probability, with_shifts
 from allred.methods.default.tumor import tumor_call, tumor_limits
 from allred.methods.default.tuning import TUNING
 from allred.methods.interface import EVERY_NUCLEUS_COUNTED, Columns, Conclusion, Detector
@@ -51,38 +52,43 @@ class DefaultMethod:
         self._tissue = load_network(model, TISSUE, _tissue_network)
 
     def detector(self, colour: SlideColour, samples: Sequence[Rgb]) -> Detector:
-        return TileDetector(self._nuclei, self._tissue, colour, min(self._parameters.min_centre))
+        detect = TileDetector(self._nuclei, self._tissue, colour, min(self._parameters.min_centre))
+        return lambda tile: with_shifts(detect(tile), self._parameters.tumor_weights)
 
     def conclude(self, found: Columns, pixel_size: PixelSize, settings: Settings) -> Conclusion:
-        """Each group of regions is judged on its own nuclei, so that nothing else can move its score."""
-        parameters, count = self._parameters, len(found["group"])
-        is_nucleus, dab_od = np.zeros(count, bool), np.zeros(count, np.float32)
-        limits, positive = np.zeros((3, count), np.float32), np.zeros((3, count), bool)
-        gains = []
-        order = np.argsort(found["group"], kind="stable")
-        for peaks in np.split(order, np.flatnonzero(np.diff(found["group"][order])) + 1):
-            group = _rows(found, peaks)
-            is_kept = are_nuclei(group, Neighbours.of(group, pixel_size), parameters)
-            if not is_kept.any():
-                continue
-            rows, group = peaks[is_kept], _rows(group, is_kept)
-            weak_od = parameters.grade_limits_od[0]
-            dab = NuclearDab.of(group, Neighbours.of(group, pixel_size), parameters.min_stained, weak_od)
-            is_nucleus[rows], dab_od[rows], positive[:, rows] = True, dab.od, dab.positive
-            gains.append(dab.gain)
-            if not settings.all_nuclei:
-                around = Neighbours.of(group, pixel_size, TUNING.surest_within_um)
-                limits[:, rows] = tumor_limits(group["tumor"], dab.positive.made, around, parameters)
+        cells, flags, doubts = conclude(found, pixel_size, settings, self._parameters)
+        return Conclusion(cells, [*flags, *([_EARLIER_MODEL] if self.model.elsewhere else [])], doubts)
 
-        found, dab_od = _rows(found, is_nucleus), dab_od[is_nucleus]
-        is_tumor = tumor_call(found, limits[:, is_nucleus], pixel_size, refits=not settings.all_nuclei)
-        is_positive = Call(*positive[:, is_nucleus])
-        level = np.searchsorted(np.array(parameters.grade_limits_od, np.float32), dab_od, side="right")
-        grade = (level * is_positive.made).astype(np.uint8)
-        cells = Cells.of(found["x_px"], found["y_px"], grade, is_tumor.made, dab_od)
-        flags = [*_contrast_flags(gains), *([EVERY_NUCLEUS_COUNTED] if settings.all_nuclei else [])]
-        flags += [_EARLIER_MODEL] if self.model.elsewhere else []
-        return Conclusion(cells, flags, Calls(settings.marker, is_tumor, is_positive, grade).doubts)
+
+def conclude(found: Columns, pixel_size: PixelSize, settings: Settings, parameters: Parameters) -> Conclusion:
+    """Each group of regions is judged on its own nuclei, so that nothing else can move its score."""
+    count, probability = len(found["group"]), found["tumor"].copy()
+    is_nucleus, dab_od = np.zeros(count, bool), np.zeros(count, np.float32)
+    limits, positive = np.zeros((3, count), np.float32), np.zeros((3, count), bool)
+    gains = []
+    order = np.argsort(found["group"], kind="stable")
+    for peaks in np.split(order, np.flatnonzero(np.diff(found["group"][order])) + 1):
+        group = _rows(found, peaks)
+        is_kept = are_nuclei(group, Neighbours.of(group, pixel_size), parameters)
+        if not is_kept.any():
+            continue
+        rows, group = peaks[is_kept], _rows(group, is_kept)
+        nearby = Neighbours.of(group, pixel_size)
+        dab, probability[rows] = NuclearDab.of(group, nearby, parameters), taught_probability(group, nearby)
+        is_nucleus[rows], dab_od[rows], positive[:, rows] = True, dab.od, dab.positive
+        gains.append(dab.gain)
+        if not settings.all_nuclei:
+            around = Neighbours.of(group, pixel_size, TUNING.surest_within_um)
+            limits[:, rows] = tumor_limits(group["tumor"], dab.positive.made, around, parameters)
+
+    found, dab_od = _rows(found | {"tumor": probability}, is_nucleus), dab_od[is_nucleus]
+    is_tumor = tumor_call(found, limits[:, is_nucleus], pixel_size, refits=not settings.all_nuclei)
+    is_positive = Call(*positive[:, is_nucleus])
+    level = np.searchsorted(np.array(parameters.grade_limits_od, np.float32), dab_od, side="right")
+    grade = (level * is_positive.made).astype(np.uint8)
+    cells = Cells.of(found["x_px"], found["y_px"], grade, is_tumor.made, dab_od)
+    flags = [*_contrast_flags(gains), *([EVERY_NUCLEUS_COUNTED] if settings.all_nuclei else [])]
+    return Conclusion(cells, flags, Calls(settings.marker, is_tumor, is_positive, grade).doubts)
 
 
 def completed(model: ModelFolder) -> ModelFolder:
