@@ -8,6 +8,8 @@ services:
     environment:
       # Core itself: Cytomine's web server does not pass on /api.
       CYTOMINE_HOST: ${CYTOMINE_HOST:-http://core:8080}
+      # Where people open Cytomine, for the report's links.
+      ALLRED_VIEWER_URL: ${ALLRED_VIEWER_URL:-}
       CYTOMINE_PUBLIC_KEY: ${CYTOMINE_PUBLIC_KEY:?set it to the public key of the app's account}
       CYTOMINE_PRIVATE_KEY: ${CYTOMINE_PRIVATE_KEY:?set it to the private key of the app's account}
     restart: unless-stopped
