@@ -21,6 +21,7 @@ def compare(
         Path | None, Option("--roi", metavar="FILE", help="Where the person marked every nucleus.")
     ] = None,
     roi_frame: options.RoiFrameOption = None,
+    meaning: options.MeaningOption = None,
     radius_um: Annotated[
         float, Option("--radius-um", metavar="UM", help="The furthest that paired points lie apart.")
     ] = 3.0,
@@ -56,7 +57,17 @@ def compare(
     if disagreements and disagreements.exists():
         raise AllredError(f"{disagreements} exists already. Delete it, or choose another name.")
     comparison, matched = compare_files(
-        predicted, truth, mpp, roi, radius_um, tumor_only, marker, roi_frame, skip_missing, fit_frame
+        predicted,
+        truth,
+        mpp,
+        roi,
+        radius_um,
+        tumor_only,
+        marker,
+        roi_frame,
+        skip_missing,
+        fit_frame,
+        meaning or (),
     )
     if disagreements:
         write_atomically(disagreements, disagreements_csv(matched))

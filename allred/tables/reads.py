@@ -4,15 +4,14 @@ import re
 import unicodedata
 from collections.abc import Callable
 from enum import StrEnum
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from allred.display import percent_text
 from allred.errors import AllredError
-from allred.result import Reading
-from allred.scoring import GRADE_NAMES, Grade, Status
+from allred.scoring import GRADE_NAMES, Allred, Grade, Status
 from allred.tables.labels import plain_number
 from allred.tables.table import MISSING, key_of
 
@@ -49,6 +48,17 @@ class Field(StrEnum):
     PROPORTION = "proportion score"
     ALLRED = "Allred score"
     H_SCORE = "H-score"
+
+
+class Scored(Protocol):
+    """The app's result for an image or a patient."""
+
+    @property
+    def percent_positive(self) -> float | None: ...
+    @property
+    def allred(self) -> Allred | None: ...
+    @property
+    def h_score(self) -> float | None: ...
 
 
 class Span(Struct, frozen=True):
@@ -92,7 +102,7 @@ class Read(Struct, frozen=True, kw_only=True):
     """The reader looked, and gave no score."""
 
     @classmethod
-    def of(cls, reading: Reading) -> Self:
+    def of(cls, reading: Scored) -> Self:
         """The app's read. Its status follows from the percentage."""
         if reading.allred is None or reading.percent_positive is None:
             return cls(is_declined=True)

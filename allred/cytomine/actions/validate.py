@@ -1,0 +1,134 @@
+"""The scores of a project against the manual reads that people have typed as properties."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from allred.cytomine.actions.batch import Batch
+from allred.cytomine.publish.board import Board, frames
+from allred.cytomine.publish.files import Files
+from allred.cytomine.publish.properties import Edition
+from allred.cytomine.server.annotations import Annotations
+from allred.cytomine.server.faults import Refused
+from allred.cytomine.server.metadata import download
+from allred.cytomine.server.records import Domain
+from allred.errors import AllredError
+from allred.evaluation.cases import Case, Unit, own_reading, paired, refusal
+from allred.evaluation.validation import Validation
+from allred.evaluation.validation import validate as validation_of
+from allred.evaluation.validation_files import validation_files
+from allred.report.files import REPORT_HTML, read_summary
+from allred.settings import Marker, MethodName
+from allred.tables.manual import Sheet, manual_reads
+from allred.tables.reads import Read
+
+_OWN_KEYS = {
+    key
+    for method in MethodName
+    for is_corrected in (False, True)
+    for key in Edition(method, is_corrected).keys
+}
+
+
+@dataclass(frozen=True)
+class _Subject:
+    """Whatever carries a score and a manual read side by side: an image, or an outline on it."""
+
+    name: str
+    case: Case | None
+    properties: list[tuple[str, str]]
+    """People's, not ours."""
+    report_file: int | None = None
+
+
+def validate(
+    batch: Batch, reader: str | None = None, marker: Marker | None = None
+) -> tuple[Validation, Files]:
+    """The figures, and their files. Nothing is written to the server.
+
+    Where the files go into a folder, the reports that the page links to go with them: a server gives an
+    attached file only to its own viewer.
+    """
+    workspace, subjects = batch.workspace, list[_Subject]()
+    for image in batch.images("Reading"):
+        with batch.failing_alone(workspace.name_of(image)):
+            subjects += _subjects(Board(workspace, image))
+    if any(outcome.has_failed for outcome in batch.outcomes):
+        raise AllredError(
+            "Nothing was validated. Mend the images above, or leave them out by naming the others."
+        )
+
+    source = f"Cytomine project {workspace.project.id}"
+    manual = manual_reads(_sheet(subjects, f"the properties in {source}"), reader, marker)
+
+    def find(row: int, wanted: Marker | None) -> list[Case]:
+        case = subjects[row].case
+        return [case] if case and wanted in (None, case.marker) else []
+
+    cases = [subject.case for subject in subjects if subject.case]
+    pairing = paired(cases, manual, [subject.name for subject in subjects], find, marker)
+    validation = validation_of(pairing, manual, source)
+    linked = {link for group in validation.groups for row in group.listed for link in row.reports}
+    reports = {
+        subject.case.reports[0]: subject.report_file
+        for subject in subjects
+        if subject.case and subject.report_file and linked.intersection(subject.case.reports)
+    }
+    return validation, validation_files(validation) | {
+        name: download(workspace.gateway, file) for name, file in reports.items()
+    }
+
+
+def _subjects(board: Board) -> Iterator[_Subject]:
+    workspace, image, method = board.workspace, board.image, board.workspace.request.settings.method
+    name, properties = (
+        workspace.name_of(image),
+        _properties(board, [image, *frames(Annotations(board.gateway, image))]),
+    )
+    typed = [(key, value) for key, value in properties if key not in _OWN_KEYS]
+    if not (published := board.ledger.runs.get(method)):
+        yield _Subject(name, None, typed)
+        return
+    try:
+        summary = read_summary(download(board.gateway, published.result_file))
+    except Refused:
+        raise AllredError("The files of its score are no longer attached. Score it again.") from None
+    own, corrected = own_reading(summary), Edition(method, is_corrected=True).keys
+    is_report = (file.id for file in board.files if file.filename == Edition(method).file(REPORT_HTML))
+    report_file = max(board.ledger.files.intersection(is_report), default=None)
+    case = Case(
+        unit=Unit.IMAGE,
+        name=name,
+        marker=summary.run.marker,
+        read=Read.of(own),
+        reason=refusal(own.flags),
+        sources=[summary],
+        was_changed=own is not summary or any(key in corrected for key, _ in properties),
+        reports=[f"reports/{report_file}.html"] * bool(report_file and workspace.request.out),
+        viewer=_viewer_url(board),
+    )
+    yield _Subject(name, case, typed, report_file)
+
+
+def _viewer_url(board: Board) -> str:
+    site = board.gateway.credentials.origin + ("" if board.gateway.is_monorepo else "/#")
+    return f"{site}/project/{board.image.project}/image/{board.image.id}"
+
+
+def _properties(board: Board, hosts: Sequence[Domain]) -> list[tuple[str, str]]:
+    return [(each.key, each.value or "") for host in hosts for each in board.metadata(host).properties()]
+
+
+def _sheet(subjects: Sequence[_Subject], name: str) -> Sheet:
+    """A column for each key, whatever its letter case. A repeated key gets two, which must agree."""
+    header: dict[tuple[str, int], str] = {}
+    rows = []
+    for subject in subjects:
+        seen, row = Counter[str](), {}
+        for key, value in subject.properties:
+            seen[folded := " ".join(key.casefold().split())] += 1
+            header.setdefault((folded, seen[folded]), key)
+            row[folded, seen[folded]] = value.strip()
+        rows.append(row)
+    cells = [[row.get(column, "") for column in header] for row in rows]
+    return Sheet(name, list(header.values()), cells, [subject.name for subject in subjects], "property")
