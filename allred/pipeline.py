@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -12,17 +11,17 @@ from typing import Self
 import cv2
 import msgspec
 import numpy as np
-import shapely
 from numpy.typing import NDArray
 
 from allred import __version__
 from allred.assessment import assess
-from allred.cells import Cells
 from allred.cores import granted_cores
 from allred.methods import load_method
-from allred.methods.interface import FEATURES, NO_EXAMPLE, Columns, Method
-from allred.regions.areas import Membership, Region, Role, has_role, with_islands_cut_out, with_unique_names
+from allred.methods.interface import FEATURES, Columns, Method
+from allred.regions.areas import Region, Role, has_role, with_islands_cut_out, with_unique_names
+from allred.regions.coverage import area_mm2, blocks_to_read, share_on_tissue
 from allred.regions.files import RegionFile, read_region_file
+from allred.regions.nuclei import decided_by_examples, pieces_of, rows_in_regions
 from allred.result import Flag, Result, Run
 from allred.settings import Settings
 from allred.slides.array_grid import array_cores, pooling_flags
@@ -33,16 +32,10 @@ from allred.slides.scaled import ScaledSlide
 from allred.slides.slide import Box, PixelSize, Slide
 from allred.slides.survey import Survey, sample
 from allred.slides.tiling import Blocks
-from allred.slides.tissue import Tissue
 
 Progress = Callable[[int, int], None]
 """Told how many tiles are done, and how many there are, on the thread that called `analyze`."""
 
-# Skipping glass saves nothing on a camera field, so none of one is skipped.
-_SMALL_IMAGE_MM2 = 1.5
-_MIN_PIECE_NUCLEI = 50
-# Outlines drawn edge to edge by hand leave gaps of a few cells.
-_TOUCHING_UM = 40
 _PIXEL_SIZE_TOLERANCE = 0.15
 
 
@@ -106,18 +99,18 @@ class Analyzer:
             if isinstance(regions, RegionFile)
             else with_unique_names(with_islands_cut_out(regions))
         )
-        blocks, skipped = _blocks_to_read(view, survey.tissue, regions)
+        blocks, skipped = blocks_to_read(view, survey.tissue, regions)
         is_whole = not has_role(regions, Role.INCLUDE)
         scored = survey.samples if is_whole or self._given_survey else sample(view, blocks, self._pool.map)
         focus = focus_flags(scored, method.pixel_size_um)
 
         found = self._measure(blocks, regions, progress, any(region.role.is_example for region in regions))
         cells, method_flags, doubts = method.conclude(found, self.pixel_size, self.settings)
-        cells, examples = _decided_by_examples(cells, regions)
+        cells, examples = decided_by_examples(cells, regions)
         if is_whole:
-            regions = with_unique_names([*regions, *_pieces(survey.tissue, cells)])
+            regions = with_unique_names([*regions, *pieces_of(survey.tissue, cells)])
         run = self._run(blocks, file)
-        frame = file.frame_flags(partial(_share_on_tissue, view, survey.tissue), "the tissue") if file else []
+        frame = file.frame_flags(partial(share_on_tissue, view, survey.tissue), "the tissue") if file else []
         size = _pixel_size_flags(self.slide.pixel_size, self.pixel_size)
         cautions = [*survey.flags, *size, *focus, *method_flags, *skipped, *examples]
         pooling = pooling_flags(self._array, regions)
@@ -137,7 +130,7 @@ class Analyzer:
 
     def measure(self, regions: Sequence[Region] = (), progress: Progress | None = None) -> Columns:
         """What the method would conclude from, with its features, for training."""
-        blocks, _ = _blocks_to_read(self._view, self.survey.tissue, regions)
+        blocks, _ = blocks_to_read(self._view, self.survey.tissue, regions)
         return self._measure(blocks, regions, progress, keeps_features=True)
 
     def _measure(
@@ -150,7 +143,7 @@ class Analyzer:
             by_tile.append({name: c for name, c in columns.items() if keeps_features or name != FEATURES})
             if progress and tiles:
                 progress(len(by_tile), len(tiles))
-        return _merged(by_tile, regions, _TOUCHING_UM / self.pixel_size.x_um)
+        return rows_in_regions(by_tile, regions, self.pixel_size)
 
     def _find(self, blocks: Blocks, tile: Box) -> Columns:
         """The nuclei whose centres lie in a tile, in full-resolution pixels."""
@@ -187,33 +180,9 @@ class Analyzer:
             pixel_height_um=self.pixel_size.y_um,
             pixel_size_source=self.pixel_size.source,
             white_point_rgb=self.survey.colour.white_rgb,
-            analyzed_area_mm2=_area_mm2(self._view, blocks),
+            analyzed_area_mm2=area_mm2(self._view, blocks),
             reader_notes={**slide.notes, **({"region_frame": file.note} if file else {})},
         )
-
-
-def _blocks_to_read(
-    view: ScaledSlide, tissue: Tissue, regions: Sequence[Region]
-) -> tuple[Blocks, list[Flag]]:
-    def union(role: Role) -> shapely.Geometry:
-        return shapely.union_all([region.geometry for region in regions if region.role is role])
-
-    is_outlined = has_role(regions, Role.INCLUDE)
-    included = (
-        union(Role.INCLUDE) if is_outlined else shapely.box(0, 0, view.slide.width_px, view.slide.height_px)
-    )
-    apart = union(Role.CONTROL) | union(Role.TUMOR_EXAMPLE) | union(Role.STROMA_EXAMPLE)
-    wanted = Blocks.touching(view, (included - union(Role.EXCLUDE)) | apart)
-    if _area_mm2(view, Blocks.everything(view)) <= _SMALL_IMAGE_MM2:
-        return wanted, []
-    blocks = wanted & Blocks.of_tissue(view, tissue)
-    if not is_outlined or blocks.area_px >= 0.75 * wanted.area_px:
-        return blocks, []
-    message = (
-        f"{1 - blocks.area_px / wanted.area_px:.0%} of the outlined area looked like glass or fat "
-        "and was skipped. Check that no pale tumour lies there."
-    )
-    return blocks, [Flag("area_skipped", message, from_image=True)]
 
 
 def _pixel_size_flags(stated: PixelSize | None, used: PixelSize) -> list[Flag]:
@@ -227,58 +196,3 @@ def _pixel_size_flags(stated: PixelSize | None, used: PixelSize) -> list[Flag]:
         "that was given. A wrong size gives a wrong score."
     )
     return [Flag("pixel_size_replaced", message, from_image=True)]
-
-
-def _share_on_tissue(view: ScaledSlide, tissue: Tissue, regions: Sequence[Region]) -> float:
-    outlined = Blocks.touching(view, shapely.union_all([region.geometry for region in regions]))
-    return (outlined & Blocks.of_tissue(view, tissue)).area_px / max(1, outlined.area_px)
-
-
-def _merged(by_tile: Sequence[Columns], regions: Sequence[Region], touching_px: float) -> Columns:
-    """The rows inside the regions, in reading order whatever the tiles were."""
-    found = {name: np.concatenate([tile[name] for tile in by_tile]) for name in by_tile[0]}
-    members = Membership(regions, found["x_px"], found["y_px"])
-    is_example = members.in_tumor_example | members.in_stroma_example
-    is_judged = members.scored | members.in_control
-    found["example"] = np.where(is_example, members.in_tumor_example, NO_EXAMPLE).astype(np.int8)
-    found["group"] = np.where(is_judged, _groups(regions, touching_px)[members.first], len(regions) + 1)
-    order = np.lexsort((found["x_px"], found["y_px"]))
-    rows = order[(is_judged | is_example)[order]]
-    return {name: column[rows] for name, column in found.items()}
-
-
-def _groups(regions: Sequence[Region], touching_px: float) -> NDArray[np.intp]:
-    """For each region, and last for none. An area scores the same however it is cut into outlines."""
-    groups = np.arange(len(regions) + 1)
-    included = np.flatnonzero([region.role is Role.INCLUDE for region in regions])
-    areas = shapely.STRtree([regions[index].geometry for index in included.tolist()])
-    for first, second in included[areas.query(areas.geometries, "dwithin", touching_px)].T:
-        groups[groups == groups[second]] = groups[first]
-    return groups
-
-
-def _decided_by_examples(cells: Cells, regions: Sequence[Region]) -> tuple[Cells, list[Flag]]:
-    if not (examples := [region for region in regions if region.role.is_example]):
-        return cells, []
-    members = Membership(examples, cells.x_px, cells.y_px)
-    tumor, stroma = members.in_tumor_example, members.in_stroma_example
-    message = (
-        f"Examples were used: {tumor.sum():,} nuclei were shown as tumour, and {stroma.sum():,} as stroma."
-    )
-    decided = replace(cells, tumor=(cells.tumor | tumor) & ~stroma)
-    return decided, [Flag("examples_used", message, from_image=True)]
-
-
-def _pieces(tissue: Tissue, cells: Cells) -> list[Region]:
-    """The separate pieces of tissue, largest first, if there are several."""
-    outlines = sorted(tissue.pieces(), key=lambda outline: -outline.area)
-    pieces = [Region(outline, "Piece", Role.PIECE) for outline in outlines if not outline.is_empty]
-    members = Membership(pieces, cells.x_px, cells.y_px)
-    pieces = [
-        piece for piece, rows in zip(pieces, members.rows, strict=True) if len(rows) >= _MIN_PIECE_NUCLEI
-    ]
-    return pieces if len(pieces) > 1 else []
-
-
-def _area_mm2(view: ScaledSlide, blocks: Blocks) -> float:
-    return min(blocks.area_px, view.bounds.width * view.bounds.height) * view.pixel_area_um2 / 1e6

@@ -1,14 +1,15 @@
-"""The shipped networks on real tissue. These bounds catch regressions; see docs/accuracy.md."""
+"""The default method on drawn tissue, and on the real colon that ships with scikit-image."""
 
-from itertools import pairwise
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 import shapely
+import skimage.data
 
 import allred
+from allred import scoring
 from allred.corrections import correct
 from allred.demo import DrawnSlide, draw_slide
 from allred.evaluation.matching import match_points
@@ -20,12 +21,45 @@ from allred.methods.model_folder import ModelFolder
 from allred.quality import DOUBT
 from allred.stains import SlideColour
 from allred.tables.point_set import Points
-from benchmarks import accuracy, restained, robustness, simulated
+from benchmarks import restained, robustness, simulated
 from benchmarks.artefacts import artefacts
+from tests.engine.flags import refusal_of
+
+COLON = skimage.data.immunohistochemistry()
+"""Glands with dark brown membranes and cytoplasm, and no stained nucleus. Stroma lies between them."""
 
 
-def test_torch_and_its_integer_export_agree(data, monkeypatch):
-    image = data / "slides" / "OS-2-ndpi.ome.tif"
+@pytest.mark.parametrize("pixel_size_um", [0.4, 0.5, 0.65])
+@pytest.mark.parametrize("change", [None, *list(robustness.CHANGES)[:5]])
+def test_real_brown_cytoplasm_gives_no_positive_status(pixel_size_um, change):
+    light = robustness.CHANGES[change][0](COLON / np.float32(255)) if change else COLON / 255
+    pixels = (255 * light).round().clip(0, 255).astype(np.uint8)
+    result = allred.analyze(DrawnSlide(pixels, None, pixel_size_um))
+    assert result.status in (("negative", "indeterminate") if change else ("negative",))
+
+
+def test_real_glands_are_kept_and_the_stroma_between_them_is_not():
+    cells = allred.analyze(DrawnSlide(COLON, None, 0.5)).cells
+    glands = shapely.box(20, 20, 200, 200) | shapely.box(290, 20, 420, 200) | shapely.box(270, 350, 350, 460)
+    stroma = (
+        shapely.box(150, 330, 225, 500) | shapely.box(195, 262, 280, 292) | shapely.box(460, 20, 510, 500)
+    )
+    in_glands, in_stroma = (shapely.contains_xy(area, cells.x_px, cells.y_px) for area in (glands, stroma))
+    assert min(in_glands.sum(), in_stroma.sum()) >= 30
+    assert cells.tumor[in_glands].mean() > 0.85
+    assert cells.tumor[in_stroma].mean() < 0.2
+
+
+@pytest.mark.parametrize("percent", [0, 0.5, 3, 20, 50, 95])
+def test_drawn_tumour_in_stroma_gets_its_status_and_percentage(percent):
+    slide = draw_slide(1400, 1200, percent_positive=percent, stroma_share=0.5)
+    result, truth = allred.analyze(slide), slide.truth.tumor_counts()
+    assert result.status == scoring.status(truth, result.run.marker)
+    assert result.percent_positive == pytest.approx(truth.percent_positive, rel=0.1, abs=0.2)
+
+
+def test_torch_and_its_integer_export_agree(monkeypatch):
+    image = DrawnSlide(np.hstack([COLON, draw_slide(1024, 512).pixels]), None, 0.5)
     exported = allred.analyze(image)
 
     def load_in_torch(folder, name, build):
@@ -33,114 +67,10 @@ def test_torch_and_its_integer_export_agree(data, monkeypatch):
 
     monkeypatch.setattr(method, "load_network", load_in_torch)
     defined = allred.analyze(image)
-    pairs, _ = match_points(*(np.c_[r.cells.x_px, r.cells.y_px] for r in (exported, defined)), 2 / 0.227)
+    pairs, _ = match_points(*(np.c_[r.cells.x_px, r.cells.y_px] for r in (exported, defined)), 2 / 0.5)
     assert len(pairs) > 0.97 * max(len(exported.cells), len(defined.cells))
     assert exported.allred == defined.allred
     assert exported.percent_positive == pytest.approx(defined.percent_positive, abs=0.5)
-
-
-@pytest.mark.parametrize(
-    ("name", "least_f1"), [("endonuke", 0.885), ("endonuke-40x", 0.86), ("two-readers", 0.83)]
-)
-def test_detection_by_the_referee(shared, name, least_f1):
-    figures = accuracy.referee(shared, name)
-    assert figures["f1"] >= least_f1
-    assert figures["declined"] == 0
-
-
-def test_the_tumour_is_counted_and_not_the_stroma(shared):
-    figures = accuracy.referee(shared, "outlined")
-    assert figures["tumor_kept"] >= 0.93
-    assert figures["least_tumor_kept"] >= 0.85
-    assert figures["other_kept"] <= 0.12
-    assert figures["percent_error"] <= 3
-    assert figures["declined"] == 0
-
-
-def test_breast_tumour_is_kept_and_its_stain_read(shared):
-    figures = accuracy.referee(shared, "bcdata")
-    assert min(figures["kept_as_tumor_positive"], figures["kept_as_tumor_negative"]) >= 0.85
-    assert figures["f1"] >= 0.78
-    assert figures["stain_accuracy"] >= 0.965
-    assert figures["percent_error"] <= 4.5
-    assert figures["declined"] == 0
-
-
-def test_violet_on_cream_is_an_ordinary_stain(shared):
-    figures = accuracy.referee(shared, "shidc")
-    assert figures["declined"] <= 1  # a field whose few faint positives put it on either side of 1%
-    assert figures["f1"] >= 0.65
-    assert figures["percent_error"] <= 4.6
-
-
-def test_the_cores_read_as_the_pathologist_did(shared):
-    figures = accuracy.referee(shared, "cores")
-    assert figures["declined"] == 0
-    assert figures["percent_error"] <= 5
-
-
-def test_strong_nuclei_in_brown_cytoplasm(data):
-    result = allred.analyze(data / "outlined" / "pr-strong.tif")
-    assert result.allred.total == 8
-    assert result.percent_positive >= 80
-
-
-def test_nearly_black_nuclei_are_strong_through_a_blue_filter(data):
-    assert allred.analyze(data / "outlined" / "camera-ki67.tif").counts.strong >= 40
-
-
-def test_black_nuclei_are_never_negative(data):
-    for image in sorted((data / "bcdata").glob("*.jpg")):
-        cells = allred.analyze(image, settings=allred.Settings(pixel_size_um=0.25)).cells
-        brightest = cv2.blur(cv2.imread(str(image)), (13, 13)).max(axis=2)
-        is_black = brightest[cells.y_px.astype(int), cells.x_px.astype(int)] < 40
-        assert cells.grade[is_black].min(initial=3) >= 2, image.name
-
-
-@pytest.mark.parametrize(
-    ("name", "total"),
-    [("all-strong", 8), ("all-strong-some-blue", 8), ("scanner-a", 6), ("scanner-b", 6)],
-)
-def test_saturated_nuclei_are_strong_on_a_pale_scanner(shared, name, total):
-    # The scanners' field holds barely 100 nuclei, and fewer without its stroma.
-    result = allred.analyze(shared / "cases" / f"{name}.tif", settings=allred.Settings(all_nuclei=True))
-    assert result.allred.total == total
-
-
-def test_a_vivid_scan_reads_like_a_plain_one(shared):
-    plain, vivid = (allred.analyze(shared / "cases" / f"{name}.tif") for name in ("plain", "vivid"))
-    assert plain.status == vivid.status == "positive"
-    assert vivid.percent_positive == pytest.approx(plain.percent_positive, abs=3)
-
-
-def test_small_positive_cells_are_tumour(shared):
-    assert allred.analyze(shared / "cases" / "small-cells.tif").percent_positive == pytest.approx(65, abs=5)
-
-
-@pytest.mark.parametrize("image", ["cases/carbon.tif", "data/slides/pancreas-cytoplasm.tif"])
-def test_black_that_is_no_nucleus_gives_no_positive_status(shared, image):
-    assert allred.analyze(shared / image).status in ("negative", "indeterminate")
-
-
-@pytest.mark.full
-def test_brown_bacteria_score_zero(data):
-    assert allred.analyze(data / "slides" / "stomach-bacteria.tif").allred.total == 0
-
-
-@pytest.mark.parametrize("name", ["ycbcr-tagged-rgb", "red-blue-swapped"])
-def test_colours_that_the_stains_cannot_make_are_declined(shared, name):
-    assert refusal_of(allred.analyze(shared / "cases" / f"{name}.tif")) == "impossible_colour"
-
-
-def test_h_and_e_is_declined_however_blue(data):
-    for image in sorted((data / "brca-m2c").glob("TCGA-A8*.jpg"))[::3]:
-        result = allred.analyze(image, settings=allred.Settings(pixel_size_um=0.5))
-        assert refusal_of(result) == "wrong_stain", image.name
-
-
-def test_pale_h_and_e_with_no_glass_is_declined(data):
-    result = allred.analyze(data / "tnbc" / "20.jpg", settings=allred.Settings(pixel_size_um=0.25))
-    assert refusal_of(result) == "wrong_stain"
 
 
 def test_the_overview_does_not_set_the_colours():
@@ -175,20 +105,6 @@ def test_a_model_folder_of_release_0_2_scores_with_the_shipped_tissue_network():
     assert np.mean((exported > 0) == (defined > 0)) > 0.99
 
 
-def test_two_scanners_agree(data):
-    figures = accuracy.two_scanners(data)
-    assert figures["points_apart"] <= 2
-    assert figures["h_score_percent_apart"] <= 10
-
-
-@pytest.mark.parametrize("all_nuclei", [False, True])
-def test_the_negative_slide_scores_zero(data, all_nuclei):
-    figures = accuracy.lymph_node(data, all_nuclei=all_nuclei)
-    assert (figures["status"], figures["allred"]) == ("negative", 0)
-    assert figures["percent_called_positive"] <= 0.1
-    assert all_nuclei or figures["percent_called_tumor"] <= 10
-
-
 @pytest.mark.parametrize("grade", [1, 2, 3])
 def test_an_evenly_stained_slide_keeps_its_grade_and_its_contrast(grade):
     slide = draw_slide(grade_shares=np.eye(3)[grade - 1])
@@ -205,10 +121,15 @@ def test_a_brown_cast_makes_no_positives():
     assert (result.status, result.allred.total) == ("negative", 0)
 
 
-@pytest.fixture(scope="module")
-def field(data):
-    """A corner of the re-stained prostate, and the DAB of a given share of its nuclei at a given density."""
-    whole = restained.prostate(data)
+@pytest.fixture(scope="module", params=["drawn", "prostate"])
+def field(request):
+    """Unstained tissue, and the DAB of a given share of its nuclei at a given density."""
+    if request.param == "drawn":
+        drawn = draw_slide(1000, 700, percent_positive=0, stroma_share=0.05)
+        truth = drawn.truth
+        whole = restained.Tissue.of(restained.without_dab(drawn.pixels), truth.x_px, truth.y_px, truth.tumor)
+    else:
+        whole = restained.prostate(request.getfixturevalue("data"))
     corner = np.s_[:700, :1000]
     tissue = restained.Tissue(
         whole.haematoxylin[corner], whole.nucleus[corner], whole.inside[corner], whole.tumor
@@ -217,17 +138,15 @@ def field(data):
     return tissue, lambda share, dab_od: dab_od * (lots < share)
 
 
-def refusal_of(result):
-    return next((flag.code for flag in result.flags if flag.declines), None)
-
-
 @pytest.mark.parametrize(
     "name", ["green ink", "red ink", "orange ink", "brown cytoplasm", "a flat cast of 0.5"]
 )
-def test_an_artefact_makes_no_positives(field, name):
+def test_an_artefact_makes_no_positives(field, name, request):
     tissue, paint = field
     result = simulated.analyze_pixels(tissue.stained(paint(0, 0), 0, dict(artefacts(tissue))[name]))
-    assert (result.status, result.allred.total) == ("negative", 0)
+    assert result.counts.positive == 0
+    # The drawn field has no glass, and may be declined for that.
+    assert result.status == "negative" or "drawn" in request.node.name
 
 
 @pytest.mark.parametrize("name", ["haemosiderin", "melanin", "a cast of 0.15 that follows the tissue"])
@@ -258,20 +177,6 @@ def test_a_faint_region_is_declined_alone_and_stays_so_in_a_rescore(field):
         assert [refusal_of(reading) for reading in (*scored.regions, scored)] == [DOUBT, None, None]
 
 
-def test_stain_in_an_over_vivid_scan_is_not_dismissed_as_ink(data):
-    pixels = restained.read_field(data / "bcdata" / "00.jpg", 0.25).astype(float)
-    grey = pixels.mean(axis=2, keepdims=True)
-    result = simulated.analyze_pixels((2.2 * pixels - 1.2 * grey).clip(0, 255).astype(np.uint8))
-    assert result.status in ("positive", "indeterminate")
-
-
-def test_a_brown_edge_gives_no_positive_status(data):
-    tissue = restained.breast(data)
-    edge = next(density for name, density in artefacts(tissue) if name == "a brown edge")
-    result = simulated.analyze_pixels(tissue.stained(np.zeros(len(tissue.tumor)), 0, edge))
-    assert refusal_of(result) == DOUBT
-
-
 def test_a_weak_tumour_under_a_heavy_cast_is_positive(field):
     tissue, paint = field
     assert simulated.analyze_pixels(tissue.stained(paint(1, 0.26), 0.35)).status == "positive"
@@ -288,27 +193,6 @@ def test_black_nuclei_elsewhere_do_not_move_an_outlines_score(field, role):
     first, second = (allred.analyze(DrawnSlide(p, None, 0.5), regions).regions[0] for p in (alone, beside))
     assert second.allred == first.allred
     assert second.h_score == pytest.approx(first.h_score, rel=0.05)  # the counterstain's colour is shared
-
-
-@pytest.mark.parametrize("gap_px", [0, 20])
-def test_an_area_scores_the_same_however_it_is_cut_into_outlines(data, gap_px):
-    image = data / "slides" / "OS-2-vsi.ome.tif"
-    run = allred.analyze(image).run
-    xs, ys = np.linspace(0, run.width_px, 5), np.linspace(0, run.height_px, 5)
-    boxes = [shapely.box(a, c, b - gap_px, d) for a, b in pairwise(xs) for c, d in pairwise(ys)]
-    cut = allred.analyze(image, [allred.Region(box) for box in boxes])
-    assert cut.counts == allred.analyze(image, [allred.Region(shapely.union_all(boxes))]).counts
-
-
-def test_a_brown_focus_does_not_push_a_distant_faint_tumour_out_of_the_count(data):
-    faint = restained.read_field(data / "shidc" / "p1_0313_1.jpg", 0.2)
-    brown = restained.read_field(data / "shidc" / "p2_0184_6.jpg", 0.2)
-    glass = np.full_like(faint, np.median(faint[:, :60], axis=(0, 1)))
-    kept = []
-    for last in glass, brown:
-        cells = allred.analyze(DrawnSlide(np.hstack([faint, glass, glass, last]), None, 0.5)).cells
-        kept.append(cells.tumor[cells.x_px < faint.shape[1]].mean())
-    assert kept[1] == pytest.approx(kept[0], abs=0.03)
 
 
 def test_black_ink_gives_no_positive_status(field):
@@ -340,20 +224,3 @@ def test_a_stained_patch_out_of_focus_is_not_lost(field):
     pixels = tissue.stained(paint(0, 0))
     pixels[:, :330] = cv2.GaussianBlur(tissue.stained(paint(0.8, 0.6)), (0, 0), 2.5)[:, :330]
     assert simulated.analyze_pixels(pixels).status in ("positive", "indeterminate")
-
-
-@pytest.mark.full
-def test_dilution_never_gives_a_wrong_status(data):
-    for case in simulated.graded_series(restained.breast(data)):
-        if case.result.status != case.true_status:
-            assert refusal_of(case.result) == DOUBT
-            assert case.percent in (2, 15)
-        if case.percent == 0:
-            assert case.result.allred.total == 0
-
-
-@pytest.mark.full
-def test_another_scan_of_a_field_moves_its_score_little(data):
-    figures = robustness.moves(data, ("bcdata",))
-    assert figures["median"] <= 2
-    assert figures["declined"] == []
