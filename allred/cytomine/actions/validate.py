@@ -1,33 +1,24 @@
 """The scores of a project against the manual reads that people have typed as properties."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from allred.cytomine.actions.batch import Batch
-from allred.cytomine.publish.board import Board, frames
+from allred.cytomine.actions.typed import property_sheet, typed_properties
+from allred.cytomine.publish.board import Board
 from allred.cytomine.publish.files import Files
 from allred.cytomine.publish.properties import Edition
-from allred.cytomine.server.annotations import Annotations
 from allred.cytomine.server.faults import Refused
 from allred.cytomine.server.metadata import download
-from allred.cytomine.server.records import Domain
 from allred.errors import AllredError
 from allred.evaluation.cases import Case, Unit, own_reading, paired, refusal
 from allred.evaluation.validation import Validation
 from allred.evaluation.validation import validate as validation_of
 from allred.evaluation.validation_files import validation_files
-from allred.report.files import REPORT_HTML, read_summary
-from allred.settings import Marker, MethodName
-from allred.tables.manual import Sheet, manual_reads
+from allred.report.files import REPORT_HTML, RESULT_JSON, read_summary
+from allred.settings import Marker
+from allred.tables.manual import manual_reads
 from allred.tables.reads import Read
-
-_OWN_KEYS = {
-    key
-    for method in MethodName
-    for is_corrected in (False, True)
-    for key in Edition(method, is_corrected).keys
-}
 
 
 @dataclass(frozen=True)
@@ -59,14 +50,15 @@ def validate(
         )
 
     source = f"Cytomine project {workspace.project.id}"
-    manual = manual_reads(_sheet(subjects, f"the properties in {source}"), reader, marker)
+    names, typed = [subject.name for subject in subjects], [subject.properties for subject in subjects]
+    manual = manual_reads(property_sheet(names, typed, f"the properties in {source}"), reader, marker)
 
     def find(row: int, wanted: Marker | None) -> list[Case]:
         case = subjects[row].case
         return [case] if case and wanted in (None, case.marker) else []
 
     cases = [subject.case for subject in subjects if subject.case]
-    pairing = paired(cases, manual, [subject.name for subject in subjects], find, marker)
+    pairing = paired(cases, manual, names, find, marker)
     validation = validation_of(pairing, manual, source)
     linked = {link for group in validation.groups for row in group.listed for link in row.reports}
     reports = {
@@ -81,11 +73,7 @@ def validate(
 
 def _subjects(board: Board) -> Iterator[_Subject]:
     workspace, image, method = board.workspace, board.image, board.workspace.request.settings.method
-    name, properties = (
-        workspace.name_of(image),
-        _properties(board, [image, *frames(Annotations(board.gateway, image))]),
-    )
-    typed = [(key, value) for key, value in properties if key not in _OWN_KEYS]
+    name, typed = workspace.name_of(image), typed_properties(board)
     if not (published := board.ledger.runs.get(method)):
         yield _Subject(name, None, typed)
         return
@@ -93,7 +81,7 @@ def _subjects(board: Board) -> Iterator[_Subject]:
         summary = read_summary(download(board.gateway, published.result_file))
     except Refused:
         raise AllredError("The files of its score are no longer attached. Score it again.") from None
-    own, corrected = own_reading(summary), Edition(method, is_corrected=True).keys
+    own, corrected = own_reading(summary), Edition(method, is_corrected=True).file(RESULT_JSON)
     is_report = (file.id for file in board.files if file.filename == Edition(method).file(REPORT_HTML))
     report_file = max(board.ledger.files.intersection(is_report), default=None)
     case = Case(
@@ -103,7 +91,7 @@ def _subjects(board: Board) -> Iterator[_Subject]:
         read=Read.of(own),
         reason=refusal(own.flags),
         sources=[summary],
-        was_changed=own is not summary or any(key in corrected for key, _ in properties),
+        was_changed=own is not summary or any(file.filename == corrected for file in board.files),
         reports=[f"reports/{report_file}.html"] * bool(report_file and workspace.request.out),
         viewer=_viewer_url(board),
     )
@@ -113,22 +101,3 @@ def _subjects(board: Board) -> Iterator[_Subject]:
 def _viewer_url(board: Board) -> str:
     site = board.gateway.credentials.origin + ("" if board.gateway.is_monorepo else "/#")
     return f"{site}/project/{board.image.project}/image/{board.image.id}"
-
-
-def _properties(board: Board, hosts: Sequence[Domain]) -> list[tuple[str, str]]:
-    return [(each.key, each.value or "") for host in hosts for each in board.metadata(host).properties()]
-
-
-def _sheet(subjects: Sequence[_Subject], name: str) -> Sheet:
-    """A column for each key, whatever its letter case. A repeated key gets two, which must agree."""
-    header: dict[tuple[str, int], str] = {}
-    rows = []
-    for subject in subjects:
-        seen, row = Counter[str](), {}
-        for key, value in subject.properties:
-            seen[folded := " ".join(key.casefold().split())] += 1
-            header.setdefault((folded, seen[folded]), key)
-            row[folded, seen[folded]] = value.strip()
-        rows.append(row)
-    cells = [[row.get(column, "") for column in header] for row in rows]
-    return Sheet(name, list(header.values()), cells, [subject.name for subject in subjects], "property")
