@@ -4,26 +4,41 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, BadParameter, Exit, Option
 
 from allred.cli import options
 from allred.settings import Marker, MethodName, Settings
+from allred.study.arrays.orientation import Orientation
 
 if TYPE_CHECKING:
+    from allred.study.entry import Entry
+    from allred.study.samples import Sample
     from allred.study.task import Outcome
 
-_ROI_HELP = "Regions, as GeoJSON or WKT; or a folder with such a file named after each image."
+_ROI_HELP = "Regions, as GeoJSON, WKT or XML; or a folder with such a file named after each image."
+_SHEET_HELP = "A table of images, with any of patient, marker, mpp, roi and map."
+_MARKER_HELP = "The receptor that was stained. By default, the one in the image's name, or else ER."
+_MAP_HELP = "The patient of each core, as a grid or a list. It implies --tma."
+_ORIENTATION_HELP = "What to do to the map so that it lies like the image. Turns are clockwise."
 
 
 def score(
-    images: Annotated[
-        list[Path], Argument(metavar="IMAGE...", help="Slides or camera fields.", readable=False)
-    ],
     out: options.OutOption,
+    images: Annotated[
+        list[Path] | None,
+        Argument(metavar="IMAGE...", help="Slides, camera fields, or folders of them.", readable=False),
+    ] = None,
+    sheet: Annotated[Path | None, Option("--sheet", metavar="FILE", help=_SHEET_HELP)] = None,
+    tma: Annotated[bool, Option("--tma", help="Tissue microarrays: score each core alone.")] = False,
+    tma_map: Annotated[Path | None, Option("--tma-map", metavar="FILE", help=_MAP_HELP)] = None,
+    orientation: Annotated[
+        Orientation | None, Option("--tma-orientation", case_sensitive=False, help=_ORIENTATION_HELP)
+    ] = None,
     roi: Annotated[Path | None, Option("--roi", metavar="FILE", help=_ROI_HELP)] = None,
     roi_frame: options.RoiFrameOption = None,
+    meaning: options.MeaningOption = None,
     mpp: options.MppOption = None,
-    marker: options.MarkerOption = Marker.ER,
+    marker: Annotated[Marker | None, Option("--marker", case_sensitive=False, help=_MARKER_HELP)] = None,
     method: options.MethodOption = MethodName.DEFAULT,
     model: options.ModelOption = None,
     all_nuclei: options.AllNucleiOption = False,
@@ -35,15 +50,19 @@ def score(
         str | None, Option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
 ) -> None:
-    """Score images, and write a report for each.
+    """Score images, and write a report for each and an index of all.
 
     Images that were already finished with the same regions, settings and model are skipped. The exit code
     is 1 if any image failed.
 
     Example: allred score slide.svs --roi tumour.geojson --out results
     """
+    if not (images or sheet):
+        raise BadParameter("Name the images, a folder of them, or a --sheet.")
+    if orientation and not (tma_map or sheet):
+        raise BadParameter("--tma-orientation turns a map. Give --tma-map too.")
     settings = Settings(
-        marker=marker,
+        meanings=tuple(meaning or ()),
         method=method,
         model=model,
         pixel_size_um=mpp,
@@ -53,52 +72,84 @@ def score(
     )
     from allred.cli.readout import progress_bar, say
     from allred.report.atomic import check_writable
-    from allred.study.folders import SUMMARY_CSV, result_folders
-    from allred.study.run import other_results, score_cohort
-    from allred.study.table import write_summary
+    from allred.study.catalogue import publish
+    from allred.study.index import INDEX_HTML
+    from allred.study.run import Plan, score_samples
 
+    samples = _samples(images or [], sheet)
     check_writable(out)
-    folders = result_folders(images, out)
+    plan = Plan(settings, marker, roi, roi_frame, tma, tma_map, orientation)
     outcomes: dict[Path, Outcome] = {}
-    shares = dict.fromkeys(folders, 0.0)
+    shares = {sample.image: 0.0 for sample in samples}
     with progress_bar("Scoring") as show:
 
         def advance(image: Path, done: int, total: int) -> None:
             shares[image] = done / total
             show(sum(shares.values()) / len(shares))
 
-        with closing(score_cohort(folders, roi, settings, scheduler, advance, roi_frame)) as coming:
-            for outcome in coming:
-                outcomes[outcome.image] = outcome
-                advance(outcome.image, 1, 1)
-                _tell(outcome, in_full=len(folders) == 1)
+        with closing(score_samples(samples, out, plan, scheduler, advance)) as coming:
+            for image, outcome in coming:
+                outcomes[image] = outcome
+                advance(image, 1, 1)
+                _tell(outcome, out, in_full=len(samples) == 1)
 
-    if kept := write_summary(
-        [*map(outcomes.__getitem__, folders), *other_results(out, folders.values())], out
-    ):
-        say(f"{SUMMARY_CSV} had been edited; that version is kept as {kept}.")
-    failed = sum(outcome.summary is None for outcome in outcomes.values())
-    if len(folders) > 1:
+    entries = [entry for image in shares for entry in outcomes[image].entries]
+    for note in publish(out, entries, with_patients=sheet is not None):
+        say(note)
+    failed = len({entry.image for entry in entries if entry.error})
+    if len(samples) > 1:
         skipped = sum(outcome.skipped for outcome in outcomes.values())
-        scored = len(folders) - skipped - failed
-        say(f"\n{scored} scored, {skipped} already finished, {failed} failed. See {out / SUMMARY_CSV}")
+        say(f"\n{len(samples) - skipped - failed} scored, {skipped} already finished, {failed} failed.")
+    if len(entries) > 1:
+        say(f"See {out / INDEX_HTML}, and the tables beside it.")
     if failed:
         raise Exit(1)
 
 
-def _tell(outcome: "Outcome", in_full: bool) -> None:
+def _samples(paths: list[Path], sheet: Path | None) -> "list[Sample]":
+    from allred.cli.readout import say
+    from allred.display import names_text
+    from allred.study.samples import Sample, images_in
+
+    images = images_in(paths)
+    if sheet is None:
+        return [Sample(image) for image in images]
+    from allred.study.sheet import read_sheet
+
+    samples, unused = read_sheet(sheet, images)
+    if unused:
+        say(f"Columns of {sheet.name} that are not used: {names_text(unused)}.")
+    listed = {sample.image for sample in samples}
+    if others := [image.name for image in images if image not in listed]:
+        say(f"Not in {sheet.name}, and so not scored: {names_text(others)}.")
+    return samples
+
+
+def _tell(outcome: "Outcome", out: Path, in_full: bool) -> None:
     from allred.cli.readout import say, summary_text
     from allred.report.files import REPORT_HTML
     from allred.report.wording import headline
 
-    summary = outcome.summary
-    name = outcome.folder.name + (" (already finished)" if outcome.skipped else "")
-    if summary is None:
-        say(f"Error: {outcome.error}", is_error=True)
-    elif in_full:
-        say(f"{name}\n{summary_text(summary)}\nReport: {outcome.folder / REPORT_HTML}")
-    else:
-        flags = f" [{', '.join(flag.code for flag in summary.flags)}]" if summary.flags else ""
-        say(f"{name}: {summary.run.marker} {headline(summary)}{flags}")
-    if outcome.note:
-        say(f"  {outcome.note}")
+    image, *cores = outcome.entries
+    name = image.image + (" (already finished)" if outcome.skipped else "")
+
+    def line(entry: "Entry") -> str:
+        codes = [flag.code for flag in entry.flags if not (cores and flag in image.flags)]
+        flags = f" [{', '.join(codes)}]" if codes else ""
+        return f"{entry.marker} {headline(entry.score) if entry.score else entry.status.capitalize()}{flags}"
+
+    if cores:
+        say(f"{name}: an array of {sum(core.kind != 'missing' for core in cores)} cores")
+        for core in cores if in_full else ():
+            say(f"  {core.core} {core.patient or core.control}".rstrip() + f": {line(core)}")
+        for flag in image.flags:
+            say(f"  ! {flag.message}")
+    elif image.summary and in_full:
+        say(f"{name}\n{summary_text(image.summary)}\nReport: {out / image.folder / REPORT_HTML}")
+    elif image.summary:
+        say(f"{name}: {line(image)}")
+    for entry in outcome.entries:
+        if entry.error:
+            say(f"Error: {f'{entry.title}: ' if entry.core else ''}{entry.error}", is_error=True)
+    for note in outcome.notes:
+        say(f"  {note}")

@@ -1,40 +1,56 @@
 """A folder for each image, so that no image's result replaces another's."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
 from itertools import count
 from pathlib import Path
 
+from filelock import FileLock
+
+from allred.errors import AllredError
 from allred.study.receipt import Receipt, content_id
 
-SUMMARY_CSV = "summary.csv"
+_OF_THE_STUDY = ("summary.csv", "cores.csv", "patients.csv", "index.html")
 
 
-def result_folders(images: Iterable[Path], out: Path) -> dict[Path, Path]:
-    """`out/<file name>`, or `<file name> (2)` if that is taken. An image keeps its folder from run to run.
+def locked(folder: Path) -> AbstractContextManager[object]:
+    """Waits while another process, on any machine, holds the folder. A killed one lets go."""
+    return FileLock(folder / ".lock")
 
-    An image that is named twice is returned once.
-    """
-    # A link to a file keeps its own name.
-    sources = dict.fromkeys(i.resolve() if i.is_dir() else i.parent.resolve() / i.name for i in images)
-    earlier = {Path(receipt.source): folder for folder, receipt in earlier_receipts(out).items()}
-    folders = {image: earlier[image] for image in sources if image in earlier}
-    # Letter case does not tell folders apart on macOS or Windows.
-    taken = {SUMMARY_CSV, *(folder.name.casefold() for folder in folders.values())}
 
-    def is_free(folder: Path, image: Path) -> bool:
-        if folder.name.casefold() in taken or folder.is_file() or folder.resolve() == image:
+def claim_folders(images: Sequence[Path], out: Path) -> dict[Path, Path]:
+    """`out/<file name>`, or `<file name> (2)` if that is taken. An image keeps its folder from run to run."""
+    with locked(out):
+        earlier = {Path(receipt.source): folder for folder, receipt in earlier_receipts(out).items()}
+        folders = {image: earlier[image] for image in images if image in earlier}
+        # Letter case does not tell folders apart on macOS or Windows.
+        taken = {*_OF_THE_STUDY, *(folder.name.casefold() for folder in folders.values())}
+
+        def is_free(folder: Path, image: Path) -> bool:
+            if folder.name.casefold() in taken or folder.is_file() or folder.resolve() == image:
+                return False
+            owner = Receipt.read(folder)
+            with suppress(OSError):
+                return not owner.source or owner.content == content_id(image)
             return False
-        owner = Receipt.read(folder).content
-        with suppress(OSError):
-            return not owner or owner == content_id(image)
-        return False
 
-    for image in sources:
-        if image not in folders:
-            folders[image] = next(f for f in _candidates(out, image) if is_free(f, image))
-            taken.add(folders[image].name.casefold())
-    return {image: folders[image] for image in sources}
+        for image in images:
+            if image not in folders:
+                folders[image] = folder = next(f for f in _candidates(out, image) if is_free(f, image))
+                taken.add(folder.name.casefold())
+                # A folder that cannot be claimed fails later, with its image alone.
+                with suppress(AllredError, OSError, UnicodeError):
+                    if not Receipt.read(folder).source:
+                        Receipt(str(image)).write(folder)
+    return {image: folders[image] for image in images}
+
+
+def give_up(folder: Path) -> None:
+    """Remove a folder that was claimed, if nothing came of it."""
+    with suppress(OSError):
+        if {path.name for path in folder.iterdir()} <= {".lock", ".receipt.json"}:
+            shutil.rmtree(folder)
 
 
 def earlier_receipts(out: Path) -> dict[Path, Receipt]:
@@ -48,9 +64,9 @@ def new_subfolder(folder: Path, stem: str) -> Path:
     return made
 
 
-def set_aside(folder: Path, *names: str) -> Path:
+def set_aside(folder: Path, *names: str, stem: str = "edited") -> Path:
     """Move files into a new subfolder, where nothing will replace them."""
-    kept = new_subfolder(folder, "edited")
+    kept = new_subfolder(folder, stem)
     for name in names:
         with suppress(FileNotFoundError):
             (folder / name).rename(kept / name)

@@ -53,12 +53,22 @@ def checksum(path: Path) -> int:
 def content_id(image: Path) -> str:
     """From the size and both ends of the file, since reading all of a slide costs as much as scoring it."""
     if image.is_dir():
-        return _digest([content_id(file) for file in image_files(image)[:8]])
+        # The files at the top of an OME-Zarr only describe it, and may be the same for another slide.
+        first = image_files(image)[:8] if image.suffix.lower() != ".zarr" else _spread_files(image)
+        return digest([content_id(file) for file in first])
     size = image.stat().st_size
     with image.open("rb") as file:
         start = file.read(_SAMPLE_BYTES)
         file.seek(max(len(start), size - _SAMPLE_BYTES))
-        return _digest([size, start, file.read(_SAMPLE_BYTES)])
+        return digest([size, start, file.read(_SAMPLE_BYTES)])
+
+
+def _spread_files(folder: Path) -> list[Path]:
+    """A few files from each depth of a folder that may hold millions."""
+    paths = sorted(folder.iterdir())
+    files, folders = [p for p in paths if p.is_file()], [p for p in paths if p.is_dir()]
+    below = [file for inner in folders[:: 1 + len(folders) // 2] for file in _spread_files(inner)]
+    return files[:: 1 + len(files) // 4] + below
 
 
 def image_files(image: Path) -> list[Path]:
@@ -70,7 +80,7 @@ def image_files(image: Path) -> list[Path]:
 
 def fingerprint(image: Path, roi: Path | None, roi_frame: str | None, settings: Settings) -> str:
     """Changes with anything that could change the result: pixels, regions, settings, model or software."""
-    return _digest(
+    return digest(
         [
             content_id(image),
             [(stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, image_files(image))],
@@ -88,8 +98,8 @@ def model_hash(settings: Settings) -> str:
 @cache
 def _software_id() -> str:
     # Installs from git share a version number, so the source itself is compared.
-    return _digest([path.read_bytes() for path in sorted(Path(allred.__file__).parent.rglob("*.py"))])
+    return digest([path.read_bytes() for path in sorted(Path(allred.__file__).parent.rglob("*.py"))])
 
 
-def _digest(parts: list[object]) -> str:
+def digest(parts: list[object]) -> str:
     return hashlib.sha256(msgspec.msgpack.encode(parts)).hexdigest()[:32]

@@ -1,11 +1,11 @@
-"""A cohort from start to end. A bad image is recorded, and does not stop the others."""
+"""A study from start to end. A bad image is recorded, and does not stop the others."""
 
 import glob
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError, Future, as_completed
-from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from threading import Event
 
@@ -13,41 +13,55 @@ from allred.cluster import open_executor
 from allred.cores import granted_cores
 from allred.errors import AllredError
 from allred.pipeline import Progress
-from allred.regions.files import named_after
+from allred.regions.files import REGION_SUFFIXES, named_after
 from allred.regions.frame_names import RegionFrame
-from allred.report.files import RESULT_JSON, read_summary
 from allred.report.page import load_template
-from allred.settings import Settings
-from allred.study.folders import earlier_receipts
+from allred.settings import Marker, Settings
+from allred.study.arrays.core_map import CoreMap
+from allred.study.arrays.orientation import Orientation
+from allred.study.folders import claim_folders, give_up
+from allred.study.markers import choose_marker
 from allred.study.receipt import Receipt, image_files, model_hash
+from allred.study.samples import Sample
 from allred.study.task import Outcome, Task, score_image
 
-_ROI_SUFFIXES = (".geojson", ".json", ".wkt", ".csv")
 # Such an image has too few tiles to keep several cores busy, and little memory is needed for it.
 _SMALL_FILE_BYTES = 8_000_000
 
 
-def score_cohort(
-    folders: dict[Path, Path],
-    roi: Path | None,
-    settings: Settings,
+@dataclass(frozen=True)
+class Plan:
+    """What applies to every sample that does not say otherwise."""
+
+    settings: Settings
+    marker: Marker | None = None
+    """None leaves it to each image's name."""
+    roi: Path | None = None
+    """One file for every image, or a folder with a file for each."""
+    roi_frame: RegionFrame | None = None
+    is_array: bool = False
+    core_map: Path | None = None
+    orientation: Orientation | None = None
+
+
+def score_samples(
+    samples: Sequence[Sample],
+    out: Path,
+    plan: Plan,
     scheduler: str | None = None,
     progress: Callable[[Path, int, int], None] | None = None,
-    roi_frame: RegionFrame | None = None,
-) -> Generator[Outcome, None, None]:
-    """Score each image into its folder, and yield outcomes as they come.
+) -> Generator[tuple[Path, Outcome], None, None]:
+    """Score each image into a folder of `out`, and yield its outcome when it comes.
 
-    `roi` is one file for every image, or a folder with a file for each. `progress` is told an image's
-    tiles done and in all, except on a cluster.
+    `progress` is told an image's tiles or cores done and in all, except on a cluster.
     """
-    model_hash(settings)  # refuses a bad model once, instead of once for each image
-    if roi and not roi.exists():
-        raise AllredError(f"{roi} does not exist. Give --roi a file of regions, or a folder of them.")
-    settings = replace(settings, model=settings.model and settings.model.absolute())
+    _check(plan, samples)
+    settings = replace(plan.settings, model=plan.settings.model and plan.settings.model.absolute())
+    images = [sample.image for sample in samples]
     at_once = 1
     if scheduler is None:
         cores = settings.workers or granted_cores()
-        at_once = max(1, min(cores, len(folders))) if all(map(_is_small, folders)) else 1
+        at_once = max(1, min(cores, len(images))) if all(map(_is_small, images)) else 1
         settings = replace(settings, workers=cores // at_once)
 
     stopping = Event()
@@ -61,56 +75,98 @@ def score_cohort(
 
         return on_tile
 
-    uses = Counter(name for image in folders for name in {image.name, image.stem})
+    uses, read_map = Counter(name for image in images for name in {image.name, image.stem}), cache(_read_map)
+
+    def with_files(task: Task, sample: Sample) -> Task:
+        if sample.error:
+            raise AllredError(sample.error)
+        roi, core_map = sample.roi or plan.roi, sample.core_map or plan.core_map
+        return replace(
+            task,
+            roi=roi and _roi_of(sample.image, roi.absolute(), uses),
+            is_array=plan.is_array or core_map is not None,
+            core_map=read_map(core_map) if core_map else None,
+        )
+
     with open_executor(scheduler, at_once) as executor:
+        folders, tasks = claim_folders(images, out.absolute()), {}
         try:
-            tasks = {}
-            for image, folder in folders.items():
+            for sample in samples:
+                marker, flags = choose_marker(sample.marker or plan.marker, sample.image)
+                size_um = settings.pixel_size_um if sample.pixel_size_um is None else sample.pixel_size_um
+                own = replace(settings, marker=marker, pixel_size_um=size_um)
+                task = Task(sample.image, folders[sample.image], own, sample.patient, flags=flags)
                 try:
-                    own_roi = roi and _roi_of(image, roi.absolute(), uses)
-                    task = Task(image, folder.absolute(), own_roi, settings, roi_frame)
+                    task = replace(
+                        with_files(task, sample), roi_frame=plan.roi_frame, orientation=plan.orientation
+                    )
                 except AllredError as error:
-                    yield Outcome(image, folder, error=str(error))
+                    yield task.image, _failure(task, str(error))
                 else:
-                    tasks[executor.submit(score_image, task, None if scheduler else watch(image))] = task
+                    tasks[executor.submit(score_image, task, None if scheduler else watch(task.image))] = task
             if scheduler is None:
                 load_template()  # while the first slide is opened, which takes one core
             for future in as_completed(tasks):
-                yield _outcome(future, tasks[future])
+                yield tasks[future].image, _outcome(future, tasks[future])
         finally:
             stopping.set()
 
 
-def other_results(out: Path, folders: Iterable[Path]) -> Iterator[Outcome]:
-    """What earlier commands finished in the same place, apart from these folders."""
-    names = {folder.name for folder in folders}
-    for folder, receipt in earlier_receipts(out).items():
-        if receipt.finished_with and folder.name not in names:
-            with suppress(AllredError):
-                yield Outcome(Path(receipt.source), folder, read_summary(folder / RESULT_JSON), skipped=True)
+def _check(plan: Plan, samples: Sequence[Sample]) -> None:
+    """Refuse once what would fail for every image, or mix up their patients."""
+    model_hash(plan.settings)
+    if plan.roi and not plan.roi.exists():
+        raise AllredError(f"{plan.roi} does not exist. Give --roi a file of regions, or a folder of them.")
+    if plan.core_map is None:
+        return
+    _read_map(plan.core_map)
+    markers = Counter(choose_marker(s.marker or plan.marker, s.image)[0] for s in samples if not s.core_map)
+    for marker, count in markers.items():
+        if count > 1:
+            raise AllredError(
+                f"{plan.core_map.name} would name the patients of {count} {marker} slides, which may be "
+                "different arrays. Give each slide its marker and its map in a --sheet, with the columns "
+                "image, marker and map."
+            )
+
+
+def _read_map(path: Path) -> CoreMap:
+    from allred.study.arrays.map_file import read_core_map  # a data-frame library, which most runs do without
+
+    return read_core_map(path)
 
 
 def _outcome(future: Future[Outcome], task: Task) -> Outcome:
     try:
         outcome = future.result()
     except (AllredError, OSError) as error:
-        return Outcome(task.image, task.folder, error=str(error))
+        return _failure(task, str(error))
     except Exception as error:  # such as memory running out, or a slide that kills each worker it is given to
-        return Outcome(task.image, task.folder, error=f"{task.image.name} was not scored: {error!r}")
-    if not Receipt.read(task.folder).finished_with:
+        return _failure(task, f"{task.image.name} was not scored: {error!r}")
+    scored = [entry for entry in outcome.entries if entry.summary]
+    if scored and not Receipt.read(task.folder.parent / scored[-1].folder).finished_with:
         # Only a note: a network file system can be slow to show what another machine wrote.
         note = (
             f"The worker's files are not yet to be seen in {task.folder}. Check that all machines share it."
         )
-        return replace(outcome, note=note)
+        return replace(outcome, notes=(*outcome.notes, note))
     return outcome
 
 
+def _failure(task: Task, error: str) -> Outcome:
+    give_up(task.folder)
+    return Outcome([task.entry(error=error)])
+
+
 def _roi_of(image: Path, roi: Path, uses: Counter[str]) -> Path:
+    if not roi.exists():
+        raise AllredError(f"{roi}, with the regions of {image.name}, does not exist. Check the path.")
     if not roi.is_dir():
         return roi
     for name in image.name, image.stem:
-        files = (path for path in roi.glob(f"{glob.escape(name)}.*") if path.suffix.lower() in _ROI_SUFFIXES)
+        files = (
+            path for path in roi.glob(f"{glob.escape(name)}.*") if path.suffix.lower() in REGION_SUFFIXES
+        )
         found = [path for path in files if named_after(path) == name]
         if len(found) > 1:
             raise AllredError(f"{image.name} has several files of regions in {roi}. Keep one.")
@@ -122,4 +178,8 @@ def _roi_of(image: Path, roi: Path, uses: Counter[str]) -> Path:
 
 
 def _is_small(image: Path) -> bool:
-    return sum(path.stat().st_size for path in image_files(image) if path.is_file()) <= _SMALL_FILE_BYTES
+    # A folder may keep its pixels in subfolders.
+    return (
+        not image.is_dir()
+        and sum(p.stat().st_size for p in image_files(image) if p.is_file()) <= _SMALL_FILE_BYTES
+    )

@@ -1,22 +1,31 @@
-"""The work on one image of a cohort. It runs in a thread here or on a cluster, and is safe to repeat."""
+"""The work on one image of a study. It runs in a thread here or on a cluster, and is safe to repeat."""
 
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from allred.errors import AllredError
 from allred.pipeline import Progress, analyze
-from allred.regions.files import read_region_file
+from allred.regions.files import RegionFile, read_region_file
 from allred.regions.frame_names import RegionFrame
 from allred.report import files
-from allred.report.atomic import remove_partial_files
-from allred.result import Result, Summary
+from allred.report.atomic import remove_partial_files, write_atomically
+from allred.result import Flag, Result, Summary
 from allred.settings import Settings
 from allred.slides.files import open_slide
 from allred.slides.slide import Slide
-from allred.study.folders import set_aside
-from allred.study.receipt import Receipt, checksum, content_id, fingerprint
+from allred.study.arrays.core_map import CoreMap
+from allred.study.arrays.layout import Core, Layout
+from allred.study.arrays.matching import with_map
+from allred.study.arrays.microarray import Microarray
+from allred.study.arrays.orientation import Orientation
+from allred.study.entry import Entry, array_entries
+from allred.study.folders import earlier_receipts, locked, set_aside
+from allred.study.pictures import ARRAY_JPG, THUMBNAIL_JPG, array_picture, thumbnail
+from allred.study.receipt import Receipt, checksum, content_id, digest, fingerprint
 
 _EDITABLE = {files.CELLS_CSV: files.cells_csv, files.CELLS_GEOJSON: files.cells_geojson}
 
@@ -25,21 +34,46 @@ _EDITABLE = {files.CELLS_CSV: files.cells_csv, files.CELLS_GEOJSON: files.cells_
 class Task:
     image: Path
     folder: Path
-    roi: Path | None
     settings: Settings
+    patient: str = ""
+    roi: Path | None = None
     roi_frame: RegionFrame | None = None
+    flags: tuple[Flag, ...] = ()
+    """Added to each result."""
+    is_array: bool = False
+    core_map: CoreMap | None = None
+    orientation: Orientation | None = None
+
+    def entry(self, summary: Summary | None = None, error: str = "") -> Entry:
+        # Paths need not be UTF-8, but the study's records must be.
+        name, path, error = (
+            text.encode(errors="replace").decode() for text in (self.folder.name, str(self.image), error)
+        )
+        marker = self.settings.marker.value
+        return Entry(
+            image=name,
+            folder=name,
+            path=path,
+            patient=self.patient,
+            marker=marker,
+            summary=summary,
+            error=error,
+        )
 
 
 @dataclass(frozen=True)
 class Outcome:
-    image: Path
-    folder: Path
-    summary: Summary | None = None
-    error: str | None = None
-    """Why there is no summary."""
+    entries: list[Entry]
+    """The image's, then those of any cores."""
     skipped: bool = False
     """It was finished by an earlier run."""
-    note: str | None = None
+    notes: tuple[str, ...] = ()
+
+
+class _Saved(NamedTuple):
+    summary: Summary
+    skipped: bool
+    note: str | None
 
 
 def score_image(task: Task, progress: Progress | None = None) -> Outcome:
@@ -47,17 +81,23 @@ def score_image(task: Task, progress: Progress | None = None) -> Outcome:
         raise AllredError(f"{task.image} does not exist. Check the path.")
     if str(task.image).encode(errors="replace").decode() != str(task.image):
         raise AllredError(f"The path {task.image} is not UTF-8 text, so it cannot be recorded. Rename it.")
-    run_id = fingerprint(task.image, task.roi, task.roi_frame, task.settings)
-    if finished := _finished(task, run_id):
-        return finished
-    with open_slide(task.image) as slide:
-        regions = read_region_file(task.roi, slide, task.roi_frame) if task.roi else ()
-        result = analyze(slide, regions, task.settings, progress)
-        note = save(result, slide, task.image, task.folder, run_id)
-    return Outcome(task.image, task.folder, result.summary(), note=note)
+    run_id = digest([fingerprint(task.image, task.roi, task.roi_frame, task.settings), task.flags])
+    with locked(task.folder):
+        if task.is_array or not (saved := _finished(task, task.folder, run_id)):
+            with open_slide(task.image) as slide:
+                meanings = task.settings.meanings
+                file = read_region_file(task.roi, slide, task.roi_frame, meanings) if task.roi else None
+                # A grid of several cores is several patients, whether or not the user said so.
+                if task.is_array or (file and sum(not core.is_missing for core in file.cores) > 1):
+                    return _score_array(task, slide, file, run_id, progress)
+                result = analyze(slide, file or (), task.settings, progress)
+                saved = _store(task, result, slide, task.folder, run_id, content_id(task.image))
+    return Outcome([task.entry(saved.summary)], saved.skipped, (saved.note,) if saved.note else ())
 
 
-def save(result: Result, slide: Slide, image: Path, folder: Path, run_id: str = "") -> str | None:
+def save(
+    result: Result, slide: Slide, image: Path, folder: Path, run_id: str = "", content: str = ""
+) -> str | None:
     """Write a result with its receipt. Returns a note if a person's edits had to be moved out of its way."""
     earlier, note = Receipt.read(folder), None
     # A killed run leaves tables that no receipt covers; they are known by being what we would write now.
@@ -65,7 +105,7 @@ def save(result: Result, slide: Slide, image: Path, folder: Path, run_id: str = 
     if any((folder / name).read_bytes() != _EDITABLE[name](result) for name in changed):
         note = f"The earlier result had been edited, and is kept in {set_aside(folder, *files.ALL_NAMES)}."
     remove_partial_files(folder)
-    unfinished = Receipt(str(image), content_id(image), checksums=earlier.checksums)
+    unfinished = Receipt(str(image), content or content_id(image), checksums=earlier.checksums)
     unfinished.write(folder)
     files.write_result(result, folder, slide)
     checksums = {name: checksum(folder / name) for name in _EDITABLE}
@@ -73,18 +113,84 @@ def save(result: Result, slide: Slide, image: Path, folder: Path, run_id: str = 
     return note
 
 
-def _finished(task: Task, run_id: str) -> Outcome | None:
-    receipt = Receipt.read(task.folder)
-    if receipt.finished_with != run_id or not all((task.folder / name).is_file() for name in files.ALL_NAMES):
+def _store(task: Task, result: Result, slide: Slide, folder: Path, run_id: str, content: str) -> _Saved:
+    result = files.with_override_in(folder, replace(result, flags=(*result.flags, *task.flags)))
+    note = save(result, slide, task.image, folder, run_id, content)
+    write_atomically(folder / THUMBNAIL_JPG, thumbnail(result, result.cells, slide, result.overview))
+    return _Saved(result.summary(), False, note)
+
+
+def _finished(task: Task, folder: Path, run_id: str) -> _Saved | None:
+    receipt = Receipt.read(folder)
+    if receipt.finished_with != run_id or not all((folder / name).is_file() for name in files.ALL_NAMES):
         return None
     try:
-        summary = files.read_summary(task.folder / files.RESULT_JSON)
+        summary = files.read_summary(folder / files.RESULT_JSON)
     except AllredError:
         return None
     if summary.run.marker is not task.settings.marker:  # a rescore in place changed it
         return None
     if receipt.source != str(task.image):
-        replace(receipt, source=str(task.image)).write(task.folder)
-    edited = [] if summary.correction else receipt.changed(task.folder, *_EDITABLE)
+        replace(receipt, source=str(task.image)).write(folder)
+    edited = [] if summary.correction else receipt.changed(folder, *_EDITABLE)
     note = f"The edits to {' and '.join(edited)} are kept; `allred rescore` scores them." if edited else None
-    return Outcome(task.image, task.folder, summary, skipped=True, note=note)
+    return _Saved(summary, True, note)
+
+
+def _score_array(
+    task: Task, slide: Slide, file: RegionFile | None, run_id: str, progress: Progress | None
+) -> Outcome:
+    if task.patient:
+        raise AllredError(
+            f"{task.image.name} is an array, so it is not one patient's. Name its patients in a map."
+        )
+    if file and file.rivals:
+        raise AllredError(
+            f"{file.path.name} does not state its frame, which could shift cores. Give --roi-frame."
+        )
+    grid = file.cores if file else []
+    of_grid = {core.geometry for core in grid}
+    array = Microarray(
+        slide, task.settings, [r for r in file.regions if r.geometry not in of_grid] if file else []
+    )
+    content, layout = content_id(task.image), Layout(())
+    try:
+        layout = array.layout(grid)
+        layout = with_map(layout, task.core_map, slide.name, task.orientation) if task.core_map else layout
+    except AllredError as error:
+        failure = task.entry(error=f"{error} What was found is shown in {task.folder.name}/{ARRAY_JPG}.")
+        return Outcome([replace(failure, kind="array")])
+    finally:
+        write_atomically(task.folder / ARRAY_JPG, array_picture(array.survey.tissue, layout))
+
+    cores = [core for core in layout.cores if core.outline]
+    notes = _clear_for_cores(task.folder, {core.name for core in cores})
+    Receipt(str(task.image), content).write(task.folder)
+
+    def score(core: Core) -> _Saved:
+        folder, core_id = task.folder / core.name, digest([run_id, str(core.outline), core.flags])
+        return _finished(task, folder, core_id) or _store(task, *array.score(core), folder, core_id, content)
+
+    outcomes: dict[str, Summary | str] = {}
+    skipped = True
+    with closing(array.each(score, cores)) as coming:
+        for core, saved in zip(cores, coming, strict=True):
+            if isinstance(saved, AllredError):
+                outcomes[core.name], skipped = str(saved), False
+            else:
+                outcomes[core.name], skipped = saved.summary, skipped and saved.skipped
+                notes += [f"{core.name}: {saved.note}"] if saved.note else []
+            if progress:
+                progress(len(outcomes), len(cores))
+    return Outcome(array_entries(task.entry(), layout, outcomes), skipped, tuple(notes))
+
+
+def _clear_for_cores(folder: Path, names: set[str]) -> list[str]:
+    """Neither a pooled result nor a core under a name that no longer holds may stay beside the cores."""
+    stale = [core.name for core in earlier_receipts(folder) if core.name not in names]
+    stale += [name for name in (*files.ALL_NAMES, THUMBNAIL_JPG) if (folder / name).exists()]
+    return (
+        [f"Results that no longer apply are kept in {set_aside(folder, *stale, stem='earlier')}."]
+        if stale
+        else []
+    )

@@ -153,7 +153,9 @@ def test_after_a_kill_the_same_command_finishes_the_rest(image_at, out, summary_
     assert scored > 0 and skipped >= 2 and done.returncode == 0
     assert (out / "0.tif" / "report.html").stat().st_mtime_ns == first_written
     assert [row["status"] for row in summary_rows()] == ["positive"] * 10
-    assert {len(list(folder.iterdir())) for folder in out.glob("*/")} == {5}  # four files and the receipt
+    assert {len(list(folder.iterdir())) for folder in out.glob("*/")} == {
+        7
+    }  # five files, the receipt and the lock
 
 
 def test_a_terminal_gets_a_progress_bar_and_nothing_heavy_is_imported(image_at, out):

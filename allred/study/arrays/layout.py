@@ -1,6 +1,6 @@
 """The cores of one slide: their outlines, their names, and what is in doubt about those."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
 
@@ -117,7 +117,7 @@ def find_cores(tissue: Tissue, pixel_size: PixelSize, slide_name: str) -> Layout
     return Layout(tuple(cores), tuple(flag for flag, applies in doubts.items() if applies))
 
 
-def line_counts(cores: "list[Core] | tuple[Core, ...]") -> list[NDArray[np.intp]]:
+def line_counts(cores: Sequence[Core]) -> list[NDArray[np.intp]]:
     """The number of cores in each row, and in each column."""
     return [np.bincount(lines) for lines in np.array([core.place for core in cores if core.place]).T]
 

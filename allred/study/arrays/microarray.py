@@ -1,0 +1,188 @@
+"""An array on a slide. Each core is scored as if it were its own image, and keeps the slide's coordinates."""
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
+
+import cv2
+import numpy as np
+import shapely
+from msgspec import structs
+from shapely.affinity import translate
+from shapely.geometry.base import BaseGeometry
+
+from allred.cores import granted_cores
+from allred.errors import AllredError
+from allred.methods import load_method
+from allred.pipeline import Analyzer
+from allred.regions.areas import Region, Role, has_role, polygons_of
+from allred.regions.files import GridCore
+from allred.result import Flag, Result
+from allred.settings import Settings
+from allred.slides.colour import haematoxylin
+from allred.slides.legibility import stain_flags
+from allred.slides.pixel_size import checked_pixel_size
+from allred.slides.scaled import ScaledSlide
+from allred.slides.slide import Box, Slide
+from allred.slides.survey import Survey
+from allred.stains import SlideColour
+from allred.study.arrays.core_map import Slot
+from allred.study.arrays.layout import Core, Layout, find_cores
+from allred.study.arrays.names import core_name
+from allred.study.arrays.windows import HeldSlide, Window
+from allred.study.pictures import shrunk_to
+
+T = TypeVar("T")
+
+_CONTEXT_UM = 64
+_ALIGNMENT_PX = 64
+_SAMPLE_PX = 256
+_LOCATOR_PX = 600
+_WHOLE_CORE = Flag(
+    "no_tumor_outlined",
+    "No tumour was outlined, so the whole core was scored, with any benign glands and carcinoma in situ.",
+    from_image=True,
+)
+
+
+class ScoredCore(NamedTuple):
+    result: Result
+    slide: Slide
+    """The whole slide, with this core's pixels at hand. Give it to the report and the thumbnail."""
+
+
+class Microarray:
+    """Surveys the slide when it is made. `outlines` may mark tumour, controls and what to leave out."""
+
+    def __init__(self, slide: Slide, settings: Settings, outlines: Sequence[Region] = ()) -> None:
+        self.slide, self._settings, self._outlines = slide, settings, outlines
+        self._pixel_size = checked_pixel_size(slide, settings.pixel_size_um)
+        self._method = load_method(settings.method, settings.model)
+        self._threads = (settings.workers or granted_cores()) + min(slide.waiting_readers, 2)
+        cv2.setNumThreads(1)
+        with ThreadPoolExecutor(self._threads) as pool:
+            self.survey = Survey.of(self._view(slide), self._pixel_size, pool.map)
+        self._locator = shrunk_to(self.survey.tissue.overview, _LOCATOR_PX)
+
+    def layout(self, grid: Sequence[GridCore] = ()) -> Layout:
+        """The cores of a grid that a person laid out, or else those that can be found."""
+        found = _named(grid) if grid else find_cores(self.survey.tissue, self._pixel_size, self.slide.name)
+        controls = shapely.union_all([r.geometry for r in self._outlines if r.role is Role.CONTROL])
+        cores = (
+            replace(core, patient="", control="Control") if _covers(controls, core.outline) else core
+            for core in found.cores
+        )
+        return replace(found, cores=tuple(cores))
+
+    def each(
+        self, work: Callable[[Core], T], cores: Sequence[Core]
+    ) -> Generator[T | AllredError, None, None]:
+        """Runs `work` on several cores at once, and yields in order. A core's error costs only that core."""
+
+        def attempt(core: Core) -> T | AllredError:
+            try:
+                return work(core)
+            except AllredError as error:
+                return error
+
+        pool = ThreadPoolExecutor(self._threads)
+        try:
+            yield from pool.map(attempt, cores)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def score(self, core: Core) -> ScoredCore:
+        if core.outline is None or (box := self._box_around(core.outline)).is_empty:
+            raise AllredError(f"Core {core.name} lies outside {self.slide.name}. Check the grid.")
+        regions = list(self._regions_in(core.outline))
+        flags = core.flags
+        if not has_role(regions, Role.INCLUDE):
+            regions, flags = [Region(core.outline, f"Core {core.name}"), *regions], (*flags, _WHOLE_CORE)
+        held = HeldSlide(self.slide, box)
+        window = Window(held, box)
+        moved = [
+            replace(region, geometry=translate(region.geometry, -box.left, -box.top)) for region in regions
+        ]
+        survey = self._survey_of(window, box, translate(core.outline, -box.left, -box.top))
+        with Analyzer(window, replace(self._settings, workers=1), self._method, survey) as analyzer:
+            result = analyzer.analyze(moved)
+        return ScoredCore(self._on_slide(result, box, core, flags), held)
+
+    def _view(self, slide: Slide) -> ScaledSlide:
+        return ScaledSlide(slide, self._pixel_size, self._method.pixel_size_um)
+
+    def _box_around(self, outline: BaseGeometry) -> Box:
+        bounds = np.array(outline.bounds) + np.array([-1, -1, 1, 1]) * _CONTEXT_UM / self._pixel_size.x_um
+        box = Box(*(bounds // _ALIGNMENT_PX + [0, 0, 1, 1]).astype(int).tolist()).scaled(_ALIGNMENT_PX)
+        return box.overlap(Box(0, 0, self.slide.width_px, self.slide.height_px))
+
+    def _regions_in(self, outline: BaseGeometry) -> Iterator[Region]:
+        for region in self._outlines:
+            if not region.geometry.intersects(outline):
+                continue
+            # An outline around the whole core says nothing of what is tumour in it.
+            is_around = region.role in (Role.INCLUDE, Role.CONTROL) and _covers(region.geometry, outline)
+            if not is_around and (inside := polygons_of(region.geometry & outline)).area:
+                yield replace(region, geometry=inside)
+
+    def _survey_of(self, window: Window, box: Box, outline: BaseGeometry) -> Survey:
+        """The slide's white point, with the core's own counterstain and its own checks of the stain."""
+        whole, view = self.survey.tissue, self._view(window)
+        step_x, step_y = whole.step_px
+        rows = slice(int(box.top / step_y), int(np.ceil(box.bottom / step_y)))
+        columns = slice(int(box.left / step_x), int(np.ceil(box.right / step_x)))
+        mask = np.ascontiguousarray(whole.mask[rows, columns])
+        steps = box.width / mask.shape[1], box.height / mask.shape[0]
+        tissue = replace(whole, overview=whole.overview[rows, columns], mask=mask, step_px=steps)
+
+        # Four squares about the middle, inside the core, so that no neighbour is judged with it.
+        left, top, right, bottom = np.divide(outline.bounds, [view.step_x_px, view.step_y_px] * 2)
+        half = np.array([right - left, bottom - top]) / 2
+        sides = np.clip(0.7 * half, 16, _SAMPLE_PX)
+        corners = [left, top] + half + 0.35 * half * [[-1, -1], [1, -1], [-1, 1], [1, 1]] - sides / 2
+        white_rgb = self.survey.colour.white_rgb
+        samples = [view.read(Box(*map(int, [*at, *(at + sides)])), white_rgb) for at in corners.clip(0)]
+        colour = SlideColour(white_rgb, haematoxylin(samples, white_rgb))
+        flags = stain_flags(self._locator[::4, ::4], samples, colour)
+        return replace(self.survey, tissue=tissue, colour=colour, samples=samples, flags=flags)
+
+    def _on_slide(self, result: Result, box: Box, core: Core, flags: Sequence[Flag]) -> Result:
+        def moved(wkt: str | None) -> str:
+            return shapely.to_wkt(translate(shapely.from_wkt(wkt), box.left, box.top), rounding_precision=3)
+
+        cells, slide = result.cells, self.slide
+        notes = {"core": core.name, **result.run.reader_notes}
+        return structs.replace(
+            result,
+            flags=(*result.flags, *flags),
+            cells=replace(cells, x_px=(cells.x_px + box.left).round(1), y_px=(cells.y_px + box.top).round(1)),
+            regions=tuple(structs.replace(r, outline_wkt=moved(r.outline_wkt)) for r in result.regions),
+            run=structs.replace(
+                result.run, width_px=slide.width_px, height_px=slide.height_px, reader_notes=notes
+            ),
+            overview=self._locator,
+        )
+
+
+def _covers(area: BaseGeometry, outline: BaseGeometry | None) -> bool:
+    return outline is not None and (area & outline).area >= 0.9 * outline.area
+
+
+def _named(grid: Sequence[GridCore]) -> Layout:
+    cores: dict[str, Core] = {}
+    for number, given in enumerate(grid, 1):
+        # A name becomes a folder.
+        name = (
+            core_name(given.name)
+            or "".join(c if c.isalnum() else "-" for c in given.name[:40])
+            or str(number)
+        )
+        if name.casefold() in cores:
+            raise AllredError(
+                f"The grid has two cores named {name}. Give each its own name, and export it again."
+            )
+        slot = Slot.of(name, given.case_id)
+        outline = None if given.is_missing else given.geometry
+        cores[name.casefold()] = Core(name, outline, patient=slot.patient, control=slot.control)
+    return Layout(tuple(cores.values()))

@@ -1,0 +1,58 @@
+"""Which images a command scores: those named, and those in folders."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from allred.settings import Marker
+from allred.slides.files import IMAGE_SUFFIXES
+from allred.study.arrays.names import natural_order
+from allred.study.receipt import Receipt
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What is None, the command's options decide."""
+
+    image: Path
+    patient: str = ""
+    marker: Marker | None = None
+    pixel_size_um: float | None = None
+    roi: Path | None = None
+    core_map: Path | None = None
+    error: str = ""
+    """Why it cannot be scored."""
+
+
+def real_path(image: Path) -> Path:
+    """A link to a file keeps its own name."""
+    return image.resolve() if image.is_dir() else image.parent.resolve() / image.name
+
+
+def images_in(paths: Iterable[Path]) -> list[Path]:
+    """Folders are searched, with their subfolders. One with no image is left for the readers to judge."""
+    found = (image for path in paths for image in (path.is_dir() and list(_search(path))) or [path])
+    return list(dict.fromkeys(map(real_path, found)))
+
+
+def _search(folder: Path) -> Iterator[Path]:
+    paths = sorted(
+        (path for path in folder.iterdir() if path.name[0] != "."), key=lambda p: natural_order(p.name)
+    )
+    suffixes = {path.suffix.lower() for path in paths}
+    if ".dcm" in suffixes or folder.suffix.lower() in IMAGE_SUFFIXES:
+        yield folder
+        if ".dcm" not in suffixes:
+            return
+    companions = {name for path in paths if path.is_file() for name in (path.stem, f"{path.stem}_files")}
+    for path in paths:
+        if not path.is_dir():
+            if path.suffix.lower() in IMAGE_SUFFIXES and path.suffix.lower() != ".dcm":
+                yield path
+        elif not (path.is_symlink() or Receipt.read(path) != Receipt()):
+            # The tiles or previews that a scanner keeps beside a slide are not slides.
+            is_companion = path.name in companions and any(
+                p.stem == path.name.removesuffix("_files") and p.suffix.lower() in (".mrxs", ".dzi")
+                for p in paths
+            )
+            yield from () if is_companion else _search(path)

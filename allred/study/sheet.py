@@ -1,0 +1,108 @@
+"""A sample sheet: a row for each image, with any of its patient, marker, pixel size, regions and map."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from allred.errors import AllredError
+from allred.report.text import plain_text
+from allred.study.arrays.map_file import PATIENT_COLUMN, columns_like
+from allred.study.markers import markers_in
+from allred.study.samples import Sample, images_in, real_path
+from allred.tables.source import read_text
+from allred.tables.table import MISSING, key_of, parse_table
+
+MAX_SHEET_ROWS = 100_000
+
+# Of several columns that could hold a thing, the first pattern that fits any is taken.
+_IMAGE = (r"(image |slide )?(file|path|file ?name|file path)", r"(image|slide|scan|wsi)s?( (name|id))?")
+_MARKER = r"((bio)?marker|stain(ing)?|antibody|receptor|assay|ihc)( (name|type))?"
+_PIXEL_SIZE = (
+    r"(mpp|pixel ?(size|width)|resolution|([uμ]m|microns?)( per)? (px|pixel))"
+    r"( in)?( ([uμ]m|microns?|mpp))?( (per )?(px|pixel))?"
+)
+_REGIONS = r"(roi|region|outline|annotation|geojson)s?( ?(file|path|file name))?"
+_MAP = r"(tma )?map( file)?"
+
+
+def read_sheet(sheet: Path, among: Sequence[Path] = ()) -> tuple[list[Sample], list[str]]:
+    """The rows of a sample sheet, and the columns that were not used.
+
+    Paths count from the sheet's folder. A bare name is looked for `among` some images, or else below that.
+    """
+
+    def is_header(cells: list[str], _below: list[list[str]]) -> bool:
+        return bool(columns_like(cells, "|".join(_IMAGE)))
+
+    table = parse_table(read_text(sheet, str(sheet)), sheet.name, is_header, "the column image")
+    if not 0 < len(table) <= MAX_SHEET_ROWS:
+        raise AllredError(f"{sheet.name} has {len(table):,} rows. List 1 to {MAX_SHEET_ROWS:,} images.")
+    used: set[int | None] = set()
+
+    def find(*patterns: str) -> int | None:
+        found = next((found for pattern in patterns if (found := columns_like(table.header, pattern))), [])
+        used.add(column := table.find(*(key_of(table.header[index]) for index in found)))
+        return column
+
+    def texts(column: int | None) -> list[str]:
+        cells = [""] * len(table) if column is None else table.text(column)
+        return ["" if cell.casefold() in MISSING else plain_text(cell) for cell in cells]
+
+    def file(text: str) -> Path:
+        path = Path(text.replace("\\", "/")).expanduser()
+        return (
+            path.absolute() if path.exists() and not (sheet.parent / path).exists() else sheet.parent / path
+        )
+
+    @cache
+    def by_name() -> dict[str, list[Path]]:
+        names: dict[str, list[Path]] = {}
+        for image in among or images_in([sheet.parent]):
+            for name in {image.name, image.stem, image.stem.removesuffix(".ome")}:
+                names.setdefault(name.casefold(), []).append(image)
+        return names
+
+    def image_of(text: str) -> tuple[Path, str]:
+        path = file(text)
+        found = by_name().get(text.casefold(), []) if among or not path.exists() else []
+        if len(found) > 1:
+            return real_path(
+                path
+            ), f"{text} could be {found[0]} or {found[1]}. Give its path in {sheet.name}."
+        return real_path(found[0] if found else path), ""
+
+    size_column = find(_PIXEL_SIZE)
+    sizes = (
+        [math.nan] * len(table)
+        if size_column is None
+        else table.numbers(size_column, required=False).tolist()
+    )
+    patient_column = find(r"patient( ?(id|no|nr|number|code))?", PATIENT_COLUMN)
+    columns = map(texts, [find(*_IMAGE), patient_column, find(_MARKER), find(_REGIONS), find(_MAP)])
+    samples: dict[Path, Sample] = {}
+    for number, size, name, patient, marker, roi, core_map in zip(
+        table.row_numbers, sizes, *columns, strict=True
+    ):
+        if not name:
+            raise AllredError(f"{sheet.name}, row {number}, names no image. Fill it in, or delete the row.")
+        image, error = image_of(name)
+        markers = markers_in(marker)
+        if marker and len(markers) != 1:
+            error = f"{sheet.name}, row {number}: {marker[:40]!r} is not ER or PR. Correct or delete the row."
+        sample = Sample(
+            image,
+            " ".join(patient.split()),
+            markers[0] if len(markers) == 1 else None,
+            None if math.isnan(size) else size,
+            file(roi) if roi else None,
+            file(core_map) if core_map else None,
+            error,
+        )
+        if samples.setdefault(image, sample) != sample:
+            raise AllredError(
+                f"{sheet.name}, row {number}, lists {name} again, differently. Keep one row for it."
+            )
+    return list(samples.values()), [
+        name for column, name in enumerate(table.header) if name and column not in used
+    ]
