@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from allred.evaluation.validation import Group, Row
 
-WIDTH, HEIGHT = 400, 215
+WIDTH, HEIGHT = 360, 215
 """Of the plotting area, in the drawing's units."""
 
 

@@ -105,6 +105,7 @@ class Validation(Struct, frozen=True, kw_only=True):
     results: str
     manual: str
     manual_columns: list[str]
+    manual_notes: list[str]
     units: list[Unit]
     notes: list[str]
     groups: list[Group]
@@ -112,7 +113,7 @@ class Validation(Struct, frozen=True, kw_only=True):
     results_without_read: list[str]
 
 
-def validate(pairing: Pairing, manual: ManualReads, results: str, notes: Sequence[str] = ()) -> Validation:
+def validate(pairing: Pairing, manual: ManualReads, results: str) -> Validation:
     """`results` says where the app's results come from."""
     if not any(not case.read.is_empty and not read.is_empty for case, read in pairing.reads.items()):
         unmatched = f" No result was found for: {names_text(pairing.without_result)}."
@@ -128,8 +129,9 @@ def validate(pairing: Pairing, manual: ManualReads, results: str, notes: Sequenc
         results=results,
         manual=manual.sheet.name,
         manual_columns=manual.columns,
+        manual_notes=manual.notes,
         units=list(dict.fromkeys(case.unit for case in pairing.reads)),
-        notes=[*_notes(groups), *notes, *manual.notes],
+        notes=list(_notes(groups)),
         groups=groups,
         reads_without_result=pairing.without_result,
         results_without_read=pairing.without_read,
@@ -304,9 +306,9 @@ def _intensity(pairs: Sequence[tuple[Read, Read]]) -> Intensity | None:
 
 def _guidance(overall: Share, positive: Share, negative: Share, low: Share | None) -> Iterator[Check]:
     for what, cases in ("Positive cases", positive), ("Negative cases", negative):
-        yield Check(what, "20 or more", "CAP checklist", str(cases.of), cases.of >= 20)
+        yield Check(what, "≥ 20", "CAP checklist", str(cases.of), cases.of >= 20)
     if low:
-        yield Check("Low positive cases", "some", "to test both cut-offs", str(low.of), low.of > 0)
+        yield Check("Low positive cases", "some", "for the 10% cut-off", str(low.of), low.of > 0)
     for what, agreed, percent, source in (
         ("Overall agreement", overall, 90, "CAP 2024"),
         ("Positive agreement", positive, 90, "ASCO/CAP 2010"),
@@ -314,7 +316,7 @@ def _guidance(overall: Share, positive: Share, negative: Share, low: Share | Non
     ):
         is_met = agreed.of > 0 and 100 * agreed.count >= percent * agreed.of
         found = f"{agreed.count} of {agreed.of}" if agreed.of else "no cases"
-        yield Check(what, f"{percent}% or more", source, found, is_met)
+        yield Check(what, f"≥ {percent}%", source, found, is_met)
 
 
 def _notes(groups: Sequence[Group]) -> Iterator[str]:

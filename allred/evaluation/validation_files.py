@@ -41,7 +41,7 @@ def validation_text(validation: Validation) -> str:
         ("Results with no manual read", validation.results_without_read),
     ):
         lines += [f"{what}: {names_text(names)}."] * bool(names)
-    return "\n".join([*lines, *validation.notes])
+    return "\n".join([*lines, *validation.notes, *validation.manual_notes])
 
 
 def _group_lines(group: Group) -> Iterator[str]:
@@ -69,8 +69,11 @@ def _status(name: str) -> str:
 
 
 def _percent(share: Share) -> str:
-    """Rounded down, so that a share that misses a limit is never printed as reaching it."""
-    return f"{1000 * share.count // share.of / 10:.1f}%" if share.of else "–"
+    """A share that just misses a limit, or 100%, is not rounded up to it."""
+    if share.percent is None:
+        return "–"
+    rounded = round(share.percent, 1)
+    return f"{rounded - 0.1 * (rounded > share.percent and rounded % 5 == 0):.1f}%"
 
 
 def _between(interval: Interval | None, form: str = ".1f") -> str:
