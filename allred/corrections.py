@@ -192,13 +192,18 @@ def reassess(cells: Cells, earlier: Summary, flags: Sequence[Flag], new: Sequenc
             "To count that tissue, outline it and score the image again."
         )
         flags = [*flags, Flag("dots_outside", message)]
-    seen_in_image = [flag for flag in earlier.flags if flag.from_image and not is_doubt(flag)]
     inside = cells[~is_outside]
     outlined = [reading for reading in earlier.regions if reading.outline_wkt]
 
-    def doubts(region: int | None, rows: Rows) -> list[Flag]:
-        return list(filter(is_doubt, (earlier if region is None else outlined[region]).flags))
+    def is_own(flag: Flag) -> bool:
+        """Of one set of nuclei, and not of the whole image."""
+        spares_some = any(region.allred for region in outlined)
+        return is_doubt(flag) or (flag.from_image and flag.declines and spares_some)
 
+    def doubts(region: int | None, rows: Rows) -> list[Flag]:
+        return list(filter(is_own, (earlier if region is None else outlined[region]).flags))
+
+    seen_in_image = [flag for flag in earlier.flags if flag.from_image and not is_own(flag)]
     all_flags = list(dict.fromkeys([*seen_in_image, *flags]))
     result = assessment.assess(inside, regions, earlier.run, all_flags, doubts)
     scored = (_still_declined(*pair) for pair in zip(outlined, result.regions, strict=False))

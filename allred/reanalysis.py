@@ -12,15 +12,12 @@ from allred.corrections import carry_over, reassess
 from allred.display import names_text
 from allred.errors import AllredError
 from allred.pipeline import Progress, analyze
-from allred.regions.areas import Membership, Region, Role, has_role, with_unique_names
+from allred.regions.areas import Membership, Region, Role, has_role, with_islands_cut_out, with_unique_names
 from allred.regions.files import RegionFile
 from allred.result import Flag, Result, Run, Summary
 from allred.settings import Settings
 from allred.slides.slide import Slide
 from allred.study.receipt import model_hash
-
-# An analysis of recorded outlines would not raise these again.
-_OF_THE_REGION_FILE = "frame_assumed", "frame_doubtful"
 
 
 def given_outlines(result: Summary) -> list[Region]:
@@ -89,7 +86,7 @@ def revised(
     kept = [] if has_role(drawn.regions, Role.INCLUDE) else recorded
 
     def merged(regions: Sequence[Region]) -> list[Region]:
-        return with_unique_names([*kept, *lacking(regions, kept)])
+        return with_unique_names(with_islands_cut_out([*kept, *lacking(regions, kept)]))
 
     rivals = {frame: merged(regions) for frame, regions in drawn.rivals.items()}
     drawn = dataclasses.replace(drawn, regions=merged(drawn.regions), rivals=rivals)
@@ -98,8 +95,9 @@ def revised(
     settings = slide and settings_of(run, slide, model)
     if slide and settings and model_hash(settings) == run.model_hash:
         after = analyze(slide, drawn, settings, progress)
-        inherited = "synthetic", *_OF_THE_REGION_FILE * bool(kept)
-        flags = [flag for flag in corrected.flags if flag.code in inherited]
+        # An analysis of the recorded outlines would not doubt their frame again.
+        inherited = ("synthetic", "frame_") if kept else "synthetic"
+        flags = [flag for flag in corrected.flags if flag.code.startswith(inherited)]
         after = replace(after, flags=(*flags, *after.flags), run=replace(after.run, image=run.image))
         result = carry_over(corrected, before or analyze(slide, recorded, settings, progress).cells, after)
     else:

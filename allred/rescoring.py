@@ -40,6 +40,7 @@ def rescore(
     is_complete: bool = False,
     *,
     roi: Path | None = None,
+    meanings: Sequence[str] = (),
     slide: Slide | None = None,
     model: Path | None = None,
     progress: Progress | None = None,
@@ -68,7 +69,8 @@ def rescore(
     result = _corrected(table, run, earlier, automatic, reviewed, roi_frame, is_complete, known)
     if roi and not earlier:
         raise AllredError(f"To use {roi.name}, {table} needs its {files.RESULT_JSON}. Put it in that folder.")
-    if earlier and (drawn := read_region_file(roi, run, roi_frame) if roi else _drawn_in(table, text, run)):
+    drawn = read_region_file(roi, run, roi_frame, meanings) if roi else _drawn_in(table, text, run, meanings)
+    if earlier and drawn:
         before = automatic.cells if automatic and not earlier.correction else None
         result = reanalysis.revised(result, before, drawn, slide, model, progress)
     return overrides.carried(record, result)
@@ -180,11 +182,11 @@ def _known_without_record(table: Path, text: str, run: Run, earlier: Summary | N
     return [*refusals, Flag("no_record", unknown)]
 
 
-def _drawn_in(table: Path, text: str, run: Run) -> RegionFile | None:
+def _drawn_in(table: Path, text: str, run: Run, meanings: Sequence[str]) -> RegionFile | None:
     """The examples and leave-outs that QuPath exported together with the dots."""
     if 'Polygon"' in text:
         with suppress(AllredError):  # no outline, or none that was meant for us
-            file = read_region_file(table, run, RegionFrame.QUPATH)
+            file = read_region_file(table, run, RegionFrame.QUPATH, meanings)
             return replace(file, regions=[r for r in file.regions if r.role is not Role.INCLUDE], rivals={})
     return None
 

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option, Typer
 
 from allred.cli import options
+from allred.cli import override as choices
 from allred.cytomine.request import DEFAULT_MAX_POINTS, Request
 from allred.settings import Marker, MethodName, Settings
 from allred.training.options import TrainingOptions
@@ -24,9 +25,14 @@ Images = Annotated[
 ]
 RegionTerm = Annotated[
     str | None,
-    Option("--region-term", metavar="TERM", help="The regions' term. By default, your outlines without one."),
+    Option(
+        "--region-term",
+        metavar="TERM",
+        help="The regions' term. By default, Tumor, and your outlines with none.",
+    ),
 ]
 ExcludeTerm = Annotated[str | None, Option("--exclude-term", metavar="TERM", help="Of regions to leave out.")]
+ControlTerm = Annotated[str | None, Option("--control-term", metavar="TERM", help="Of controls.")]
 GradeTerms = Annotated[
     tuple[str, str, str, str] | None,
     Option("--grade-terms", metavar="N W M S", help="Existing terms for the four grades."),
@@ -54,12 +60,13 @@ def watch(
     ] = None,
     model: Model = None,
     max_points: MaxPoints = DEFAULT_MAX_POINTS,
+    meaning: options.MeaningOption = None,
     workers: options.WorkersOption = None,
 ) -> None:
     """Do what people ask for in the viewer, by giving an outline a term, until stopped.
 
-    The terms are "Score ER", "Score PR", "Rescore" and "Edit dots". It serves every project that the account
-    manages.
+    The terms are "Score ER", "Score PR", "Rescore", "Edit dots", "Lift refusal", "Own score" and
+    "Undo override". It serves every project that the account manages.
 
     Example: allred cytomine watch
     """
@@ -67,11 +74,13 @@ def watch(
     from allred.cytomine.request import IN_THE_VIEWER
     from allred.cytomine.watch import Watcher
     from allred.methods import load_method
+    from allred.regions.roles import Vocabulary
 
     folder = _model_folder(model)
     load_method(MethodName.DEFAULT, folder)
+    Vocabulary(meaning or ())  # a bad one is refused now, and not at each request
     request = Request(
-        settings=Settings(model=folder, workers=workers),
+        settings=Settings(model=folder, workers=workers, meanings=tuple(meaning or ())),
         stored_model=None if folder else model,
         max_points=max_points,
         wording=IN_THE_VIEWER,
@@ -91,7 +100,8 @@ def score(
     image: Images = None,
     region_term: RegionTerm = None,
     exclude_term: ExcludeTerm = None,
-    control_term: Annotated[str | None, Option("--control-term", metavar="TERM", help="Of controls.")] = None,
+    control_term: ControlTerm = None,
+    meaning: options.MeaningOption = None,
     all_tissue: Annotated[
         bool, Option("--all-tissue", help="Score all of an image without regions.")
     ] = False,
@@ -130,6 +140,7 @@ def score(
             model=folder,
             pixel_size_um=mpp,
             all_nuclei=all_nuclei,
+            meanings=tuple(meaning or ()),
             workers=workers,
         ),
         stored_model=None if folder else model,
@@ -155,27 +166,70 @@ def rescore(
     project: Project = None,
     image: Images = None,
     layer: Layer = None,
+    exclude_term: ExcludeTerm = None,
+    control_term: ControlTerm = None,
+    meaning: options.MeaningOption = None,
     method: options.MethodOption = MethodName.DEFAULT,
+    model: Model = None,
     dry_run: DryRun = False,
     out: Out = None,
+    workers: options.WorkersOption = None,
 ) -> None:
-    """Score the dots as people have corrected them. The automatic score stays.
+    """Score the dots as people have corrected them, with any new examples, leave-outs and controls.
 
     Example: allred cytomine rescore --image 1234
     """
     from allred.cli.terminal import working
     from allred.cytomine.actions import rescore as action
 
+    folder = _model_folder(model)
     request = Request(
         project=project,
         images=tuple(image or ()),
-        settings=Settings(method=method),
+        settings=Settings(method=method, model=folder, workers=workers, meanings=tuple(meaning or ())),
+        stored_model=None if folder else model,
+        exclude_term=exclude_term,
+        control_term=control_term,
         layer=layer,
         dry_run=dry_run,
         out=out,
     )
     with working(host, request, "Rescoring") as batch:
         action.rescore(batch)
+
+
+@app.command()
+def override(
+    image: Annotated[int, Option("--image", metavar="ID", min=1, help="The image.")],
+    host: Host = None,
+    lift: choices.Lift = False,
+    percent: choices.Percent = None,
+    intensity: choices.Intensity = None,
+    undo: choices.Undo = False,
+    reason: choices.Reason = "",
+    by: Annotated[
+        str | None, Option("--by", metavar="NAME", help="Who decides, if not the owner of the keys.")
+    ] = None,
+    layer: Layer = None,
+    method: options.MethodOption = MethodName.DEFAULT,
+    dry_run: DryRun = False,
+    out: Out = None,
+) -> None:
+    """Lift a refusal, or enter your own final score. It is stored as the corrected score.
+
+    Example: allred cytomine override --image 1234 --percent 80 --intensity strong
+    """
+    from allred.cli.terminal import working
+    from allred.cytomine.actions import rescore as action
+    from allred.overrides import Decision
+
+    what = choices.chosen(lift, percent, intensity, undo)
+    request = Request(
+        images=(image,), settings=Settings(method=method), layer=layer, dry_run=dry_run, out=out
+    )
+    with working(host, request, "Overriding") as batch:
+        account = batch.workspace.user.username
+        action.rescore(batch, Decision(what, f"{by} (entered by {account})" if by else account, reason))
 
 
 @app.command()
@@ -186,6 +240,7 @@ def compare(
     layer: Layer = None,
     region_term: RegionTerm = None,
     exclude_term: ExcludeTerm = None,
+    meaning: options.MeaningOption = None,
     method: options.MethodOption = MethodName.DEFAULT,
     radius_um: Annotated[
         float, Option("--radius-um", metavar="UM", help="How far apart two points of one nucleus may be.")
@@ -207,7 +262,7 @@ def compare(
     request = Request(
         project=project,
         images=tuple(image or ()),
-        settings=Settings(method=method),
+        settings=Settings(method=method, meanings=tuple(meaning or ())),
         layer=layer,
         region_term=region_term,
         exclude_term=exclude_term,

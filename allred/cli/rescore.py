@@ -24,6 +24,7 @@ def rescore(
         Option("--reviewed", metavar="FILE", help="Outlines of the fields, if CELLS covers only those."),
     ] = None,
     roi_frame: options.RoiFrameOption = None,
+    meaning: options.MeaningOption = None,
     is_complete: Annotated[
         bool, Option("--complete", help="However many dots CELLS lacks, they were deleted on purpose.")
     ] = False,
@@ -55,6 +56,7 @@ def rescore(
             roi_frame,
             is_complete,
             roi=roi,
+            meanings=meaning or (),
             slide=slide,
             model=model,
             progress=lambda done, total: show(done / total),

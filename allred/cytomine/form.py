@@ -19,6 +19,8 @@ WORDING = Wording(
     grade_terms='the four "Term for" fields',
     model='"Model"',
     layer='"Annotator"',
+    # The router passes a field to two shells unquoted, so the form takes no free text.
+    meanings="the command line's --meaning",
 )
 _NUMBER_FIELDS = {"pixel_size_um": WORDING.pixel_size, "max_points": '"Most dots for an image"'}
 _GRADE_FIELDS = [f"term_{name}" for name in GRADE_NAMES.values()]

@@ -1,6 +1,7 @@
 """The project's terms: those that a person picked, and the four for the grades."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
 from itertools import count
@@ -10,6 +11,8 @@ from allred.cytomine.server.faults import Refused
 from allred.cytomine.server.records import Listing, Term
 from allred.cytomine.workspace import Workspace
 from allred.errors import AllredError
+from allred.regions.areas import COUNTED_AS_TUMOR
+from allred.report.files import TUMOR_AREA_COLOUR
 from allred.scoring import GRADE_COLOURS, GRADE_NAMES, Grade
 
 GRADE_TERM_NAMES = {grade: f"{grade.name} ({GRADE_NAMES[grade]})" for grade in Grade}
@@ -50,6 +53,12 @@ class Ontology:
         remedy = f"choose existing terms with {self._workspace.request.wording.grade_terms}"
         colours = {GRADE_TERM_NAMES[grade]: GRADE_COLOURS[grade] for grade in Grade}
         return self.existing_grade_terms() or self.ensured(colours, remedy)
+
+    def tumor_outline_term(self) -> int | None:
+        """None for an account that may not create it. A score does not depend on it."""
+        with suppress(AllredError):
+            return self.ensured({COUNTED_AS_TUMOR: TUMOR_AREA_COLOUR}, "")[0]
+        return None
 
     def ensured(self, colours: Mapping[str, str], remedy: str) -> list[int]:
         """The terms of these names, created with their colours where they are missing."""

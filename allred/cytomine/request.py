@@ -19,6 +19,7 @@ class Wording:
     grade_terms: str = "--grade-terms"
     model: str = "--model"
     layer: str = "--layer"
+    meanings: str = "--meaning"
 
 
 IN_THE_VIEWER = Wording(pixel_size=None)

@@ -10,6 +10,9 @@ class Ask(StrEnum):
     SCORE_PR = "Score PR"
     RESCORE = "Rescore"
     EDIT_DOTS = "Edit dots"
+    LIFT = "Lift refusal"
+    OWN_SCORE = "Own score"
+    UNDO = "Undo override"
 
 
 MARKERS = {Ask.SCORE_ER: Marker.ER, Ask.SCORE_PR: Marker.PR}

@@ -25,7 +25,7 @@ def test_a_whole_project_is_scored_and_a_rerun_adds_nothing(any_lab):
     lab.command(*words).succeeded()
 
     assert lab.annotations == first
-    assert len(lab.terms) == 35
+    assert len(lab.terms) == 36
     for image in images:
         assert lab.graded_dots(image, lab.manager) == lab.tumor_nuclei(image)
         assert set(lab.properties_of(image)) == KEYS

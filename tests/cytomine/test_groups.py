@@ -211,11 +211,10 @@ def test_a_dot_changed_after_it_was_accepted_or_given_an_unknown_term_is_named(l
     lab.accept(overruled)
     overruled.terms = [lab.grade_term("S")]
     annotated.terms.append(lab.add_term("Mitosis"))
-    lab.draw(image, shapely.box(50, 50, 150, 150), lab.add_term("DCIS"))
 
     assert rescored(lab, image)[0] == {}
 
-    for words in "1 dots differ from their accepted copies", "Mitosis give no grade", "the analysis: DCIS":
+    for words in "1 dots differ from their accepted copies", "Mitosis give no grade":
         assert words in lab.descriptions[image.id]
 
 

@@ -68,7 +68,7 @@ def test_a_launch_stores_dots_properties_files_and_a_description(job_lab):
     truth = synthetic().truth
     distances, _ = KDTree(np.column_stack([truth.x_px, truth.y_px])).query([dot[:2] for dot in dots])
     assert np.mean(distances < 5) > 0.9
-    assert {term["name"]: term["color"] for term in lab.terms.values()} == {
+    assert {term["name"]: term["color"] for term in lab.terms.values()} == {"Counted as tumor": "#C400C4"} | {
         TERM_NAMES[grade.name]: colour for grade, colour in GRADE_COLOURS.items()
     }
 
@@ -120,7 +120,7 @@ def test_terms_choose_the_regions_to_score_to_leave_out_and_the_controls(lab):
 def test_without_a_term_only_the_launchers_bare_outlines_count(lab):
     image, outline = lab.add_outlined()
     lab.draw(image, shapely.box(300, 300, 448, 352), user=lab.add_user("colleague"))
-    lab.draw(image, shapely.box(300, 300, 448, 352), lab.add_term("Fold"))
+    lab.draw(image, shapely.box(300, 300, 448, 352), lab.add_term("Teaching"))
     lab.draw(image, shapely.LineString([(0, 0), (448, 352)]))
     lab.launch(image).succeeded()
     assert [region["name"] for region in lab.result(image)["regions"]] == [f"Region {outline.id}"]
@@ -197,7 +197,7 @@ def test_existing_terms_are_taken(lab):
     customary = [lab.add_term(name) for name in ("Negative", "WEAK", "moderate ", "Strong")]
     ran = lab.launch(image).succeeded()
     assert {dot.terms[0] for dot in lab.dots(image, ran.user)} <= set(customary)
-    assert len(lab.terms) == 8
+    assert len(lab.terms) == 9
 
 
 def test_a_second_job_replaces_the_figures_and_an_indeterminate_one_removes_them(lab):

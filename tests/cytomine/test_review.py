@@ -55,7 +55,7 @@ def test_dots_edited_in_a_persons_layer(any_lab):
     negative[1].terms = []
     lab.erase(negative[2])
     negative[3].location = shapely.Point(negative[3].location.x + 3, negative[3].location.y)
-    lab.requests.clear()
+    edited = lab.graded_dots(image)
 
     said = rescore(lab, image).succeeded().stdout
 
@@ -74,7 +74,7 @@ def test_dots_edited_in_a_persons_layer(any_lab):
     for words in "other people's layers", "have no grade", "older than the image's first score":
         assert words in said
         assert words in lab.descriptions[outline.id]
-    assert not any(request.path == "annotation.json" for request in lab.writes())
+    assert lab.graded_dots(image) == edited
 
     dots = lab.graded_dots(image)
     lab.score(image).succeeded()

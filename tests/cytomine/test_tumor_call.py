@@ -70,6 +70,8 @@ def test_a_person_can_dot_a_tumour_that_was_missed_altogether(lab, tumor_ends_at
         lab.draw(image, nucleus, lab.grade_term("S"))
     run(lab, image, is_job, rescore=True)
 
+    assert lab.properties_of(image)["Receptor status (corrected)"] == "Indeterminate"
+    lab.command("override", "--image", image, "--lift").succeeded()
     values = lab.properties_of(image)
     assert lab.corrected_counts(image) == {"N": 0, "W": 0, "M": 0, "S": len(others)}
     assert (values["Allred score (corrected)"], values["Receptor status"]) == ("8", "Indeterminate")

@@ -197,6 +197,11 @@ class Project:
         response = self.app.send("GET", f"{shape.path if shape else self.image_path}/description.json")
         return response.json()["data"] if response.ok else ""
 
+    def describe(self, account, shape, html):
+        """Type at the end of a description."""
+        old = account.call("GET", f"{shape.path}/description.json")
+        account.call("PUT", f"{shape.path}/description.json", old | {"data": old["data"] + html})
+
     def files(self):
         rows = self.app.listed(f"{self.image_path}/attachedfile.json")
         assert len({row["filename"] for row in rows}) == len(rows)

@@ -46,7 +46,9 @@ def test_a_term_brings_the_score_and_the_dots_and_corrections_bring_a_new_score(
         nuclei, singles = tumor_nuclei(project.files()["cells.csv.gz"]), project.layer("Point")
         assert project.graded_dots() == nuclei
         assert 500 < len(singles) <= 1000 < len(nuclei)
-        fields = shapely.union_all([field.geometry.envelope for field in project.layer("LineString")])
+        fields = shapely.union_all(
+            [field.geometry.envelope for field in project.layer("LineString") if not field.terms]
+        )
         assert all(fields.contains(dot.geometry) for dot in singles)
         assert not any(fields.intersects(group.geometry) for group in project.layer("MultiPoint"))
 
@@ -75,6 +77,58 @@ def test_a_term_brings_the_score_and_the_dots_and_corrections_bring_a_new_score(
         assert project.graded_dots() == before
         assert not any(editing.geometry.intersects(group.geometry) for group in project.layer("MultiPoint"))
         assert project.terms_of(editing) == {"Request done"}
+
+
+def tumor_lines(project):
+    return [line for line in project.layer("LineString") if line.terms == {"Counted as tumor"}]
+
+
+@pytest.mark.full
+def test_a_rescore_follows_new_outlines_and_a_pathologist_has_the_last_word(project):
+    member, stroma, fold = project.member, shapely.box(40, 40, 260, 260), shapely.box(400, 40, 580, 200)
+    with served(project):
+        outline = project.draw(member, SMALL, "Score ER")
+        answered(project, outline, "Score ER")
+        lines = tumor_lines(project)
+        assert shapely.union_all([line.geometry for line in lines]).convex_hull.contains(stroma.centroid)
+        kept = next(
+            d for d in project.layer("Point") if d.terms == {NEGATIVE} and stroma.contains(d.geometry)
+        )
+        project.relabel(member, kept, STRONG)
+        project.draw(member, stroma, "Stroma example")
+        project.draw(member, fold, "Exclude")
+        project.give(member, outline, "Rescore")
+        assert "Rescored with Stroma example" in answered(project, outline, "Rescore")
+
+        assert [dot.id for dot in project.layer("Point") if (stroma | fold).contains(dot.geometry)] == [
+            kept.id
+        ]
+        assert sum(counts(project, "corrected-result.json").values()) == len(project.graded_dots())
+        assert {line.id for line in tumor_lines(project)} - {line.id for line in lines}
+        assert f"/project/{project.id}/image/{project.image}" in project.files()["report.html"].decode()
+
+        project.describe(member, outline, "<p>5% weak. Mostly cytoplasm</p>")
+        project.give(member, outline, "Own score")
+        assert f"entered by {member.username}" in answered(project, outline, "Own score")
+        values = project.properties(outline)
+        assert (values["Allred score (corrected)"], values["Allred override (corrected)"]) == (
+            "3",
+            "Own score",
+        )
+        project.give(member, outline, "Undo override")
+        assert "no longer holds" in answered(project, outline, "Undo override")
+        assert "Allred override (corrected)" not in project.properties()
+
+
+@pytest.mark.full
+def test_a_refusal_is_lifted_in_the_viewer(project):
+    with served(project):
+        outline = project.draw(project.member, shapely.box(50, 50, 300, 250), "Score ER")
+        assert "ER indeterminate" in answered(project, outline, "Score ER")
+        project.give(project.member, outline, "Lift refusal")
+        assert f"lifted by {project.member.username}" in answered(project, outline, "Lift refusal")
+    values = project.properties()
+    assert (values["Receptor status (corrected)"], values["Receptor status"]) == ("Positive", "Indeterminate")
 
 
 @pytest.mark.full

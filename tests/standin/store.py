@@ -182,7 +182,10 @@ class Store:
         return self.shapes(image, shapely.MultiPoint, user)
 
     def rectangles(self, image, user=None):
-        return self.shapes(image, shapely.LineString, user)
+        return [line for line in self.shapes(image, shapely.LineString, user) if not line.terms]
+
+    def tumor_lines(self, image, user=None):
+        return [line for line in self.shapes(image, shapely.LineString, user) if line.terms]
 
     def properties_of(self, host):
         return _unique((row["key"], row["value"]) for row in self.properties.values() if _is_on(row, host))

@@ -12,6 +12,7 @@ from allred.cytomine.publish.posting import DESCRIPTION, Posting
 from allred.cytomine.server.records import Image
 from allred.cytomine.workspace import Workspace
 from allred.errors import AllredError, PixelSizeError, unexpected
+from allred.result import Run
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,12 @@ class Batch:
         except Exception as error:
             trace = self.workspace.gateway.credentials.scrubbed(traceback.format_exc())
             self.add(Outcome(name, unexpected(error), has_failed=True, details=trace.splitlines()))
+
+    def label_of(self, run: Run) -> str:
+        return (
+            f"{run.marker}, method {run.method}, model {run.model_hash}, allred {run.software_version}, "
+            f"{self.occasion()}"
+        )
 
     def occasion(self) -> str:
         """Who ran this, and when."""

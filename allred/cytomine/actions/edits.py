@@ -20,6 +20,7 @@ from allred.cytomine.publish.board import Board
 from allred.cytomine.publish.dots import nearest_places, same_nucleus_px
 from allred.cytomine.publish.drawing import DOT_MARKS, dotted_area
 from allred.cytomine.publish.files import published_run
+from allred.cytomine.publish.ledger import Dot
 from allred.cytomine.publish.marks import Mark, all_places
 from allred.cytomine.publish.properties import Edition
 from allred.cytomine.server.annotations import Annotation, Places, places_at, xy_of
@@ -54,6 +55,21 @@ class Edits:
         self._outside = 0
         self.result = self._corrected()
 
+    def in_layer(self) -> list[Dot]:
+        """The edits to our own dots, for another layer to take over. A deleted dot is no tumour nucleus."""
+        inherited, standing, deleted = self._edited
+        points = Points.concatenate(inherited, standing, Points.of(deleted.real, deleted.imag, tumor=0))
+        columns = points.x_px, points.y_px, points.grade, points.tumor
+        return list(zip(*(column.tolist() for column in columns), strict=True))
+
+    def _inherited(self, edited_since: Places) -> Points:
+        layer, dots = self._board.ledger.inherited.get(self._method, (None, []))
+        x_px, y_px, grade, tumor = np.reshape(dots if layer == self.published.user else [], (-1, 4)).T
+        places = places_at(x_px, y_px)
+        return Points.of(x_px, y_px, grade, tumor=tumor)[
+            self._is_inside(places) & ~np.isin(places, edited_since)
+        ]
+
     def _corrected(self) -> Result:
         rejected = self._rejected()
         present = {key: each for key, each in self._board.present.items() if key not in rejected}
@@ -73,7 +89,14 @@ class Edits:
         edited = Points.concatenate(Points.from_cells(cells[shown & ~is_touched]), standing[is_in_place])
         drawn = self._drawn()
         self.places += drawn.xy_px.tolist()
-        over = self._latest(Points.concatenate(standing[~is_in_place], drawn))
+        inherited = self._inherited(nuclei[is_touched])
+        self.places += inherited.xy_px.tolist()
+        self._edited = (
+            inherited,
+            standing,
+            np.setdiff1d(nuclei[is_touched], places_at(standing.x_px, standing.y_px)),
+        )
+        over = self._latest(Points.concatenate(inherited, standing[~is_in_place], drawn))
         self.notes += self._unhonoured(touched)
         singles = all_places([mark for mark, _ in touched if mark.is_point])
         self.notes += self._drawn_over_edits(cells[is_touched & np.isin(nuclei, singles)], edited, drawn)

@@ -5,14 +5,17 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from allred.cytomine.server.metadata import Metadata, download
 from allred.cytomine.workspace import Workspace
 from allred.errors import AllredError
-from allred.methods import load_method
+from allred.methods import load_method, shipped_model
 from allred.methods.model_folder import MANIFEST, ModelFolder
+from allred.result import Run
+from allred.settings import MethodName
 
 _MAX_UNPACKED_BYTES = 256 * 2**20
 
@@ -47,6 +50,24 @@ def unpacked(model: bytes | None) -> Iterator[Path | None]:
         if manifest is None:
             raise zipfile.BadZipFile(f"it holds no {MANIFEST}")
         yield manifest.parent
+
+
+def stored_name(method: MethodName, model_hash: str | None) -> str:
+    return f"allred-model-{method}-{model_hash}.zip"
+
+
+def model_of(workspace: Workspace, run: Run) -> tuple[bool, bytes | None]:
+    """Whether a run's model is at hand, and that model: the chosen one, the package's or the project's."""
+    request = workspace.request
+    plain = replace(request, settings=replace(request.settings, model=None), stored_model=None)
+    for choice in request, plain, replace(plain, stored_model=stored_name(run.method, run.model_hash)):
+        with (
+            suppress(AllredError),
+            unpacked(model := chosen_model(replace(workspace, request=choice))) as path,
+        ):
+            if ModelFolder.open(path or shipped_model(run.method)).hash == run.model_hash:
+                return True, model
+    return False, None
 
 
 def chosen_model(workspace: Workspace) -> bytes | None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from functools import partial
 from itertools import islice
+from pathlib import Path
 
 from allred.cluster import open_executor
 from allred.cytomine.actions.batch import Batch, Outcome
@@ -20,6 +21,7 @@ from allred.cytomine.server.annotations import Annotations
 from allred.cytomine.server.records import Image
 from allred.errors import AllredError
 from allred.regions.areas import Role, has_role
+from allred.report.files import REPORT_HTML
 from allred.report.wording import sentence
 from allred.result import Result
 from allred.slides.pixel_size import checked_pixel_size
@@ -60,7 +62,7 @@ def _checked_task(batch: Batch, image: Image, region_terms: RegionTerms, model: 
     checked_pixel_size(slide, request.settings.pixel_size_um)
     annotations = Annotations(gateway, image)
     drawn = annotations.of_people()
-    regions = region_terms.regions(drawn, annotations.reviewed(drawn))
+    regions = region_terms.to_score(drawn, annotations.reviewed(drawn))
     if not has_role(regions.values(), Role.INCLUDE) and not request.all_tissue:
         raise AllredError(
             f"It has {region_terms.wanted()}. Outline the tumour, check {request.wording.region_term}, "
@@ -91,6 +93,7 @@ class _Scoring:
     def __init__(self, batch: Batch, ontology: Ontology, region_terms: RegionTerms, image_count: int) -> None:
         self._batch, self._ontology, self._image_count = batch, ontology, image_count
         self._grade_terms, self._region_terms = ontology.grade_terms(), region_terms
+        self._outline_term = ontology.tumor_outline_term()
         self.images_done = 0
 
     def analyze(self, task: Task, background: Executor) -> Analysed:
@@ -108,15 +111,24 @@ class _Scoring:
             )
 
         batch, request, run = self._batch, self._batch.workspace.request, result.run
-        label = (
-            f"{run.marker}, method {run.method}, model {run.model_hash}, allred {run.software_version}, "
-            f"{batch.occasion()}"
-        )
+        label, roles = batch.label_of(run), self._region_terms.roles
         annotations = {region.name: annotation for annotation, region in task.regions.items()}
+
+        def keep(out: Path, due: Files) -> None:
+            save_files(out / str(task.image.id), {Edition(run.method).file(n): f for n, f in due.items()})
 
         def published() -> Publication:
             board = Board(batch.workspace, task.image, may_lack_ledger=True)
-            publication = Publication(board, result, label, self._grade_terms, annotations)
+            publication = Publication(
+                board,
+                result,
+                label,
+                self._grade_terms,
+                annotations,
+                roles,
+                self._outline_term,
+                request.max_points,
+            )
             publication.notes += self._region_terms.contradictions(board.drawn)
             if not request.dry_run:
                 publication.store(files, uploaded)
@@ -124,14 +136,15 @@ class _Scoring:
 
         try:
             if request.out:
-                edition = Edition(run.method)
-                save_files(request.out / str(task.image.id), {edition.file(n): f for n, f in files().items()})
+                keep(request.out, files())
             publication = batch.workspace.as_permitted(published)
         except AllredError as error:
             raise AllredError(f"{error} {batch.shell.rescue(task.image, files())}") from None
         except BaseException:  # a signal, too, must not lose the result
             batch.shell.rescue(task.image, files())
             raise
+        if request.out and publication.report:
+            keep(request.out, {REPORT_HTML: publication.report})
         details = [*(flag.message for flag in result.flags if not flag.declines), *publication.asides]
         if request.dry_run:
             terms = [f"Would create the term {name}." for name in self._ontology.planned]

@@ -1,6 +1,8 @@
 """A result as the files that are attached to an image, and back."""
 
 import gzip
+import os
+from dataclasses import replace
 
 from msgspec.structs import asdict
 
@@ -11,6 +13,7 @@ from allred.cytomine.server.faults import Refused
 from allred.cytomine.server.metadata import download
 from allred.errors import AllredError
 from allred.report.files import CELLS_CSV, REPORT_HTML, RESULT_JSON, cells_csv, read_summary, result_json
+from allred.report.links import with_viewer_links
 from allred.report.page import render_report
 from allred.result import Result
 from allred.settings import MethodName
@@ -22,13 +25,25 @@ FILE_NAMES = RESULT_JSON, CELLS_FILE, REPORT_HTML
 Files = dict[str, bytes]
 
 
-def result_files(result: Result, slide: Slide) -> Files:
+def result_files(result: Result, slide: Slide | None) -> Files:
     contents = (
         result_json(result),
         gzip.compress(cells_csv(result), compresslevel=4, mtime=0),
         render_report(result, slide).encode(),
     )
     return dict(zip(FILE_NAMES, contents, strict=True))
+
+
+def linked_report(board: Board, report: bytes, user: int) -> bytes:
+    """The viewer has no address for a place, only for an annotation, so ours in a layer stand for theirs."""
+    gateway, image = board.gateway, board.image
+    site = os.environ.get("ALLRED_VIEWER_URL", "").strip() or gateway.credentials.origin
+    origin = replace(gateway.credentials, host=site).origin
+    image_url = f"{origin}{'' if gateway.is_monorepo else '/#'}/project/{image.project}/image/{image.id}"
+    anchors = [
+        (m.bounds, m.id) for m in board.ledger.marks if m.user == user and m.id and m.id in board.present
+    ]
+    return with_viewer_links(report.decode(), image_url, anchors).encode()
 
 
 def read_cells(content: bytes) -> Cells:

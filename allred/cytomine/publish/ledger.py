@@ -14,13 +14,19 @@ from typing import Self
 import msgspec
 import shapely
 from msgspec import Struct
+from msgspec.structs import replace
 
 from allred.cytomine.publish.marks import Mark
 from allred.cytomine.server.annotations import Annotation, Bounds
 from allred.errors import AllredError
+from allred.regions.areas import Role
+from allred.result import Result, Summary
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 LEDGER_FILE = "allred-ledger.json.gz"
+
+Dot = tuple[float, float, int, int]
+"""x, y, grade and whether it is tumour, as in `Points`."""
 
 
 class Published(Struct, frozen=True):
@@ -34,6 +40,10 @@ class Published(Struct, frozen=True):
     cells_file: int
     region_annotations: dict[str, int]
     has_all_dots: bool = True
+    region_terms: dict[int, Role] | None = None
+    """What each term was taken to mean."""
+    meanings: tuple[str, ...] = ()
+    max_points: int | None = None
 
 
 class _Versioned(Struct):
@@ -52,6 +62,12 @@ class Ledger(Struct, kw_only=True):
     """By method, on the server's clock. A person's earlier points cannot be corrections."""
     editable_wkt: dict[str, list[str]] = {}
     """By method: the areas in which people have asked for single points."""
+    inherited: dict[str, tuple[int, list[Dot]]] = {}
+    """By method: a layer, and the edits that it took over from the dots of another."""
+    readers: dict[str, int] = {}
+    """By method: whose points the last rescore counted; 0 for every member's."""
+    last_words: dict[str, Summary] = {}
+    """By method: the last result with an override, or with the record of one that was withdrawn."""
     values: dict[int, set[tuple[str, str]]] = {}
     """The properties that we have written, by the id of what carries them."""
     files: set[int] = set()
@@ -74,6 +90,12 @@ class Ledger(Struct, kw_only=True):
     def encode(self) -> bytes:
         self.format_version = FORMAT_VERSION
         return gzip.compress(msgspec.json.encode(self), compresslevel=3)
+
+    def keep_last_word(self, method: str, result: Summary) -> None:
+        if result.override or method in self.last_words:
+            summary = result.summary() if isinstance(result, Result) else result
+            override = summary.override and replace(summary.override, automatic_regions=())
+            self.last_words[method] = replace(summary, regions=(), override=override)
 
     def editable_areas(self, method: str) -> list[shapely.Geometry]:
         return list(map(shapely.from_wkt, self.editable_wkt.get(method, ())))
@@ -105,6 +127,9 @@ class Ledger(Struct, kw_only=True):
         }
         self.first_dot_ms |= other.first_dot_ms
         self.editable_wkt = other.editable_wkt | self.editable_wkt
+        self.inherited = other.inherited | self.inherited
+        self.readers = other.readers | self.readers
+        self.last_words = other.last_words | self.last_words
         self.files |= other.files
         for host, values in other.values.items():
             self.values.setdefault(host, set()).update(values)
@@ -126,4 +151,4 @@ class Ledger(Struct, kw_only=True):
             if free:
                 min(free, key=lambda mark: mark.term not in annotation.terms).id = annotation.id
             elif not annotation.is_discussed:
-                self.marks.append(msgspec.structs.replace(marks[0], id=annotation.id, is_retired=True))
+                self.marks.append(replace(marks[0], id=annotation.id, is_retired=True))

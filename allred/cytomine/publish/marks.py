@@ -7,6 +7,7 @@ import numpy as np
 import shapely
 from msgspec import Struct
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from allred.cytomine.server.annotations import Annotation, Bounds, Places, places_at, rectangle, xy_of
 
@@ -15,7 +16,7 @@ WithRemarks = Callable[[Sequence[Annotation]], Collection[int]]
 
 
 class Mark(Struct, array_like=True, gc=False):
-    """A single point, a group of dots as one MultiPoint, or a rectangle."""
+    """A single point, a group of dots as one MultiPoint, a line or a rectangle."""
 
     kind: str
     user: int
@@ -30,6 +31,13 @@ class Mark(Struct, array_like=True, gc=False):
     """We are about to delete it, so its absence is not a person's doing."""
     grouped_xy: tuple[float, ...] = ()
     """Of a group: x and y of each dot in turn."""
+    line_xy: tuple[float, ...] = ()
+    """Of a line: x and y of each vertex in turn."""
+
+    @classmethod
+    def of_line(cls, kind: str, user: int, xy: NDArray[np.float64], term: int | None) -> Self:
+        bounds = (*xy.min(axis=0).tolist(), *xy.max(axis=0).tolist())
+        return cls(kind, user, bounds, term, line_xy=tuple(xy.ravel().tolist()))
 
     @classmethod
     def of_dots(cls, kind: str, user: int, places: Places, term: int | None) -> Self:
@@ -47,13 +55,15 @@ class Mark(Struct, array_like=True, gc=False):
 
     @property
     def geometry(self) -> shapely.Geometry:
+        if self.line_xy:
+            return shapely.LineString(np.reshape(self.line_xy, (-1, 2)))
         if self.grouped_xy:
             return shapely.multipoints(xy_of(self.places))
         return shapely.Point(self.bounds[:2]) if self.is_point else rectangle(self.bounds)
 
     @property
     def looks(self) -> Hashable:
-        return self.bounds, self.term, self.grouped_xy
+        return self.bounds, self.term, self.grouped_xy, self.line_xy
 
     def is_untouched(self, annotation: Annotation | None) -> bool:
         if annotation is None or self.is_edited or annotation.is_discussed:

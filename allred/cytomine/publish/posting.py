@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from allred.cytomine.publish.board import NEED_THE_LEDGER, Board
 from allred.cytomine.publish.marks import Mark
 from allred.cytomine.publish.paragraphs import image_paragraph, region_paragraph
-from allred.cytomine.publish.properties import RUN, Edition
+from allred.cytomine.publish.properties import RUN, Edition, override_made
 from allred.cytomine.server.annotations import Annotation, Bounds
 from allred.cytomine.server.faults import Refused
 from allred.cytomine.server.records import Domain
@@ -56,6 +56,8 @@ class Posting:
             outline = self._outlines.get(annotations[region.name])
             if outline is None or _is_redrawn(outline, region, summary):
                 changed.append(region.name)
+            elif region.role.is_example:
+                continue
             elif region.role is Role.EXCLUDE:
                 left_out += [region.name] * ((tumor & shapely.from_wkt(region.outline_wkt)).area > 1)
             elif board.workspace.may_write_on(outline.user):
@@ -184,8 +186,10 @@ class Posting:
     def _values(self, region: RegionReading | None) -> dict[str, str]:
         def of(edition: Edition, summary: Summary, label: str, extras: Mapping[str, str]) -> dict[str, str]:
             if region is None:
-                return edition.properties(summary, label, extras)
+                return edition.properties(summary, label, {**extras, **override_made(summary)})
             [own] = [each for each in summary.regions if each.name == region.name]
+            if [each for each in summary.regions if each.role is Role.INCLUDE] == [own] and summary.override:
+                return edition.properties(summary, label, override_made(summary))
             # Its description gives the image's cautions too.
             return edition.properties(replace(own, flags=own.flags + summary.flags), label, {})
 
@@ -218,8 +222,8 @@ class Posting:
 def _is_redrawn(outline: Annotation, region: RegionReading, summary: Summary) -> bool:
     scored = shapely.from_wkt(region.outline_wkt)
     difference = polygons_of(outline.geometry) ^ polygons_of(scored)
-    if difference.area and region.role is not Role.INCLUDE:  # a tumour outline inside it was cut out of it
-        for tumor in summary.outlines():
-            if tumor.role is Role.INCLUDE and (tumor.geometry & scored).area <= 1e-6 * scored.area:
-                difference -= tumor.geometry
+    if difference.area and region.role is not Role.INCLUDE:  # an outline inside it was cut out of it
+        for island in summary.outlines():
+            if island.role is not Role.PIECE and (island.geometry & scored).area <= 1e-6 * scored.area:
+                difference -= island.geometry
     return difference.area > 1e-6 * scored.area

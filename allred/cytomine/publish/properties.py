@@ -5,17 +5,18 @@ from dataclasses import dataclass
 
 from allred.display import counts_text, percent_text, status_text
 from allred.regions.areas import Role
-from allred.result import Reading, RegionReading
+from allred.result import Reading, RegionReading, Summary
 from allred.settings import MethodName
 
 SCORE = "Allred score"
 RUN = "Allred run"
 DOTS = "Allred dots"
 CORRECTIONS = "Allred corrections"
+_OVERRIDE = "Allred override"
 _STATUS, _PERCENT, _CONTROL = "Receptor status", "Percent positive", "Allred control"
 _PROPORTION, _INTENSITY, _H_SCORE = "Allred proportion", "Allred intensity", "H-score"
 _COUNTS, _FLAGS, _REGION = "Cell counts", "Allred flags", "Allred region"
-_OF_A_CORRECTION = SCORE, _STATUS, _PERCENT, _CONTROL, CORRECTIONS
+_OF_A_CORRECTION = SCORE, _STATUS, _PERCENT, _CONTROL, _OVERRIDE, CORRECTIONS
 _IN_ORDER = *_OF_A_CORRECTION, _FLAGS, _PROPORTION, _INTENSITY, _H_SCORE, _COUNTS, _REGION, RUN, DOTS
 _REGION_CHARACTERS = 24
 
@@ -62,6 +63,10 @@ def dots_shown(shown: int, scored: int) -> dict[str, str]:
     return {DOTS: f"{shown} of {scored}"}
 
 
+def override_made(summary: Summary) -> dict[str, str]:
+    return {_OVERRIDE: summary.override.kind.replace("_", " ").capitalize()} if summary.override else {}
+
+
 def _of_reading(reading: Reading) -> dict[str, str]:
     values = {_COUNTS: counts_text(reading.counts)}
     if isinstance(reading, RegionReading):
@@ -72,12 +77,13 @@ def _of_reading(reading: Reading) -> dict[str, str]:
             return values | {_CONTROL: reading.control.capitalize()}
     values[_STATUS] = status_text(reading.status)
     values[_FLAGS] = "See the description" if reading.flags else "None"
-    if (allred := reading.allred) is not None:
+    if reading.allred and reading.percent_positive is not None:
         values |= {
-            SCORE: str(allred.total),
-            _PERCENT: percent_text(reading.counts.percent_positive),
-            _PROPORTION: str(allred.proportion),
-            _INTENSITY: str(allred.intensity),
-            _H_SCORE: str(round(reading.counts.h_score)),
+            SCORE: str(reading.allred.total),
+            _PERCENT: percent_text(reading.percent_positive),
+            _PROPORTION: str(reading.allred.proportion),
+            _INTENSITY: str(reading.allred.intensity),
         }
+    if reading.h_score is not None:
+        values[_H_SCORE] = str(round(reading.h_score))
     return values

@@ -1,24 +1,35 @@
-"""Storing a finished analysis: first the score, then the grouped dots, the files and the single points.
+"""Storing a finished analysis: first the score, then the grouped dots, the tables and the single points.
 
-Until all is stored, the description says so. A part whose route is broken is left out, and named there.
+The report comes last, since it links to the dots. Until all is stored, the description says so. A part whose
+route is broken is left out, and named there.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from allred import overrides
 from allred.cytomine.publish.board import Board
 from allred.cytomine.publish.drawing import DOT_MARKS, Drawing
-from allred.cytomine.publish.files import CELLS_FILE, FILE_NAMES, Files, published_run, read_cells
-from allred.cytomine.publish.ledger import Published
+from allred.cytomine.publish.files import (
+    CELLS_FILE,
+    FILE_NAMES,
+    Files,
+    linked_report,
+    published_run,
+    read_cells,
+)
+from allred.cytomine.publish.ledger import Dot, Published
 from allred.cytomine.publish.marks import Mark
 from allred.cytomine.publish.posting import Posting
 from allred.cytomine.publish.properties import Edition, dots_shown
+from allred.cytomine.publish.tumor_outline import plan_tumor_outline
 from allred.cytomine.server.annotations import Places, places_at
 from allred.cytomine.server.metadata import download
 from allred.errors import AllredError
+from allred.regions.areas import Role
 from allred.report.files import REPORT_HTML, RESULT_JSON
 from allred.report.sample_fields import choose_shown
 from allred.result import Result
@@ -37,6 +48,9 @@ class Publication:
     label: str
     grade_terms: Sequence[int]
     region_annotations: dict[str, int]
+    region_terms: Mapping[int, Role]
+    outline_term: int | None
+    max_points: int
 
     def __post_init__(self) -> None:
         board, result, request = self.board, self.result, self.board.workspace.request
@@ -45,14 +59,17 @@ class Publication:
         self.notes = self.posting.notes
         self.asides: list[str] = []
         """For whoever ran this. Unlike the notes, they would not stay true in a description."""
+        self.meanings = request.settings.meanings
         self.has_files = False
+        self.report: bytes | None = None
+        """As it was stored."""
+        self.inherited: list[Dot] | None = None
+        """Edits to take over from the dots of another layer."""
         if not board.ledger.revision:
             self._recover_dots()
 
         tumor = result.cells[result.cells.tumor]
-        fields = choose_shown(tumor, request.max_points, result.run.pixel_size_um or 1, board.image.size_px)[
-            1
-        ]
+        _, fields = choose_shown(tumor, self.max_points, result.run.pixel_size_um or 1, board.image.size_px)
         self._drawing = Drawing(board, result, self.grade_terms, fields, request.single_points)
         if fields:
             shown = int(self._drawing.dots.is_shown.sum())
@@ -83,9 +100,12 @@ class Publication:
         has_correction = bool(posting.hosts_of(corrected))
         posting.is_below = has_correction and self._is_as_before()
         board.set_run(self._edition.method, None)
+        self._inherit()
+        withdrawal = [] if posting.is_below else self._withdraw_override()
+        self.notes += withdrawal
         posting.prepare()
         if has_correction and not posting.is_below:
-            posting.withdraw(corrected, _OUTDATED)
+            posting.withdraw(corrected, " ".join([_OUTDATED, *withdrawal]))
             with board.doing_without("The files"):
                 board.detach([corrected.file(name) for name in FILE_NAMES])
             self.asides.append("The corrected score belongs to an earlier run, and was withdrawn.")
@@ -94,6 +114,21 @@ class Publication:
             if board.has_ledger:
                 self._store_the_rest(files, progress, keeps_report=posting.is_below)
         posting.describe()
+
+    def _inherit(self) -> None:
+        """Whoever starts without dots starts without their edits."""
+        board, method = self.board, self._edition.method
+        if self.inherited is not None:
+            board.ledger.inherited[method] = board.user, self.inherited
+        elif not self._drawing.created_ms() and method in board.ledger.inherited:
+            board.ledger.inherited[method] = board.user, []
+
+    def _withdraw_override(self) -> list[str]:
+        ledger, method = self.board.ledger, self._edition.method
+        if not (last := ledger.last_words.get(method)) or not last.override:
+            return []
+        ledger.keep_last_word(method, rest := overrides.withdrawn(last, "the result has changed since"))
+        return [rest.flags[-1].message]
 
     def _store_the_rest(
         self, files: Callable[[], Files], progress: Callable[[float], None], keeps_report: bool
@@ -104,10 +139,7 @@ class Publication:
             drawing.draw_groups(lambda share: progress(_GROUPS_SHARE * share))
             has_groups = True
         with board.doing_without("The files"):
-            due = {name: file for name, file in files().items() if not (keeps_report and name == REPORT_HTML)}
-            stored = board.attach({edition.file(name): file for name, file in due.items()})
-            self.has_files = True
-            self.notes += board.namesake_notes(stored)
+            stored = board.attach({edition.file(name): files()[name] for name in (RESULT_JSON, CELLS_FILE)})
             run = Published(
                 label=self.label,
                 user=board.user,
@@ -117,19 +149,32 @@ class Publication:
                 cells_file=stored[edition.file(CELLS_FILE)],
                 region_annotations=self.region_annotations,
                 has_all_dots=False,
+                region_terms=dict(self.region_terms),
+                meanings=self.meanings,
+                max_points=self.max_points,
             )
+        kinds = [*drawing.kinds, self.posting.kind]
         if has_groups:
             with board.doing_without("The dots"):
+                if not (keeps_report and drawing.created_ms()):  # the corrected outline stands
+                    kinds.append(plan_tumor_outline(board, self.result, self.outline_term))
                 drawing.draw_the_rest(lambda share: progress(_GROUPS_SHARE + (1 - _GROUPS_SHARE) * share))
                 run = run and replace(run, has_all_dots=True)
                 self.notes += drawing.what_else_is_there()
+        if run:
+            with board.doing_without("The files"):
+                self.report = linked_report(board, files()[REPORT_HTML], board.user)
+                if not keeps_report:
+                    stored |= board.attach({edition.file(REPORT_HTML): self.report})
+                self.has_files = True
+                self.notes += board.namesake_notes(stored)
         # A run that found no tumour has no dot to tell the time by.
         after_all_drawn = max((each.created_ms for each in board.drawn), default=0) + 1
         board.ledger.first_dot_ms.setdefault(
             edition.method, min(drawing.created_ms(), default=after_all_drawn)
         )
         board.set_run(edition.method, run)
-        board.settle([*drawing.kinds, self.posting.kind])
+        board.settle(kinds)
 
     def _is_as_before(self) -> bool:
         try:

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from html import escape
+from html import escape, unescape
 from http import HTTPStatus
 from typing import TypeVar
 
@@ -111,6 +111,12 @@ class Metadata:
     def files(self) -> list[AttachedFile]:
         return self.gateway.get(f"{self.of.path}/attachedfile.json", Listing[AttachedFile]).collection
 
+    def typed_lines(self) -> list[str]:
+        """The description as plain text, without our untouched paragraphs."""
+        html = self._peoples_description()
+        text = re.sub(r"<[^<>]*>", "", re.sub(r"(?i)<(br|/?p|/?div|/?li|/?h\d)\b[^<>]*>", "\n", html))
+        return [" ".join(line.split()) for line in unescape(text).splitlines() if line.strip()]
+
     def bears_more_than(self, ours: Collection[tuple[str, str]]) -> bool:
         """Whether someone has put a tag, a description, a file or a property of their own on it.
 
@@ -121,15 +127,17 @@ class Metadata:
             listing = self.gateway.get_if_served(f"{self.of.path}/{name}.json", kind)
             return listing.collection if listing else []
 
-        description = self.gateway.get_if_served(f"{self.of.path}/description.json", Description)
         return bool(
-            _PARAGRAPH.sub(
-                lambda found: "" if _is_ours(found) else found[0], (description and description.data) or ""
-            )
+            self._peoples_description()
             or listed("tag_domain_association", Listing[Identified])
             or listed("attachedfile", Listing[Identified])
             or any((each.key, each.value) not in ours for each in listed("property", Listing[Property]))
         )
+
+    def _peoples_description(self) -> str:
+        description = self.gateway.get_if_served(f"{self.of.path}/description.json", Description)
+        html = (description and description.data) or ""
+        return _PARAGRAPH.sub(lambda found: "" if _is_ours(found) else found[0], html)
 
     def attach(self, files: Mapping[str, bytes], ours: Collection[int] | None = None) -> list[int]:
         """Store the files, then remove older ones of their names: all, or only `ours`. Returns their ids."""

@@ -13,13 +13,17 @@ from allred.cytomine.actions.edit_dots import edit_dots
 from allred.cytomine.actions.rescore import rescore
 from allred.cytomine.actions.score import score
 from allred.cytomine.request_terms import MARKERS, SCORED, Ask
+from allred.cytomine.server.metadata import Metadata
 from allred.cytomine.server.records import Image
 from allred.cytomine.server.term_links import Link
 from allred.cytomine.viewer.desk import Desk, Receipt
+from allred.cytomine.viewer.own_score import typed_score
 from allred.cytomine.workspace import Workspace
 from allred.errors import AllredError
+from allred.overrides import Decision, Step
 
 MOST_ATTEMPTS = 3
+_RESCORING = Ask.RESCORE, Ask.LIFT, Ask.OWN_SCORE, Ask.UNDO
 _PROGRESS_EVERY_S = 15.0
 _INTERRUPTED = (
     f"The work was interrupted {MOST_ATTEMPTS} times, by the server or for lack of memory. Try a smaller "
@@ -105,12 +109,26 @@ class Answering:
             batch.workspace = Workspace.open(
                 old.gateway, old.user, replace(request, outlines=frozenset(outlines))
             )
-            {Ask.RESCORE: rescore, Ask.EDIT_DOTS: edit_dots}.get(self._ask, score)(batch)
+            if self._ask in _RESCORING:
+                rescore(batch, self._decision(batch.workspace, due))
+            else:
+                (edit_dots if self._ask is Ask.EDIT_DOTS else score)(batch)
         return batch.outcomes[-1]
+
+    def _decision(self, workspace: Workspace, due: Sequence[Link]) -> Decision | None:
+        if self._ask is Ask.RESCORE:
+            return None
+        names = {member.id: member.username for member in workspace.members}
+        askers = dict.fromkeys(user for request in due for user in request.users)
+        by = " and ".join(names.get(user) or f"user {user}" for user in askers)
+        if self._ask is not Ask.OWN_SCORE:
+            return Decision(Step.LIFT if self._ask is Ask.LIFT else Step.UNDO, by)
+        own, reason = typed_score(Metadata(workspace.gateway, request.host) for request in due)
+        return Decision(own, by, reason)
 
     def _objection(self, request: Link) -> str | None:
         desk = self.desk
-        if self._ask is not Ask.RESCORE and not self._encloses_an_area(request):
+        if self._ask not in _RESCORING and not self._encloses_an_area(request):
             return "This is a point or a line. Give the term to a closed outline."
         if (marker := MARKERS.get(self._ask)) is None:
             return None

@@ -20,12 +20,18 @@ from allred.cytomine.server.term_links import Link, add_link, links, remove_link
 from allred.cytomine.workspace import Workspace
 from allred.errors import AllredError
 from allred.regions.areas import Role
-from allred.regions.roles import role_named
+from allred.regions.roles import NoRole, Vocabulary
 
 _TITLE = "Allred request:"
 # The viewer hides a property whose key starts so.
 _RECEIPT = "@allred"
-_REGION_TERMS = {Role.EXCLUDE: ("Exclude", "#555555"), Role.CONTROL: ("Control", "#00B8B8")}
+_REGION_TERMS = {
+    Role.EXCLUDE: ("Exclude", "#555555"),
+    Role.CONTROL: ("Control", "#00B8B8"),
+    Role.TUMOR_EXAMPLE: ("Tumor example", "#F0A0F0"),
+    Role.STROMA_EXAMPLE: ("Stroma example", "#B4D2A0"),
+    NoRole.NOTE: ("Note", "#F0F0F0"),
+}
 
 
 @dataclass(frozen=True)
@@ -46,10 +52,11 @@ class Desk:
     def open(cls, workspace: Workspace) -> Self:
         """Create the terms that are missing."""
         ontology = Ontology(workspace)
-        roles = set(map(role_named, ontology.names.values()))
+        roles = set(map(Vocabulary().meaning, ontology.names.values()))
         for_regions = dict(term for role, term in _REGION_TERMS.items() if role not in roles)
         ontology.ensured(COLOURS | for_regions, "make this account a manager of the project")
         ontology.grade_terms()
+        ontology.tumor_outline_term()
         _show_layer(workspace)
         return cls(workspace, ontology)
 

@@ -1,0 +1,106 @@
+"""Analysing a scored image again, for the examples, leave-outs and controls that people have drawn since."""
+
+from dataclasses import replace
+
+from allred import reanalysis
+from allred.cytomine.actions.batch import Batch
+from allred.cytomine.actions.edits import Edits
+from allred.cytomine.actions.models import model_of
+from allred.cytomine.actions.outlines import RegionTerms
+from allred.cytomine.actions.task import Task
+from allred.cytomine.ontology import Ontology
+from allred.cytomine.publish.board import Board
+from allred.cytomine.publish.dots import within
+from allred.cytomine.publish.files import result_files
+from allred.cytomine.publish.publishing import Publication
+from allred.regions.areas import Role
+from allred.regions.roles import Vocabulary
+from allred.result import Result
+
+
+class Revision:
+    """The tumour outlines stay those of the run. The others are read as they are now."""
+
+    def __init__(self, board: Board, ontology: Ontology, edits: Edits) -> None:
+        self._board, self._ontology, self._edits = board, ontology, edits
+        workspace, published = board.workspace, edits.published
+        given = reanalysis.given_outlines(edits.automatic)
+        self._recorded = {published.region_annotations[region.name]: region for region in given}
+        self.regions = {key: each for key, each in self._recorded.items() if each.role is Role.INCLUDE}
+        """By annotation."""
+        request = workspace.request
+        self._meanings = tuple(dict.fromkeys((*published.meanings, *request.settings.meanings)))
+        named = RegionTerms.by_name(
+            ontology, frozenset(self.regions), Vocabulary(self._meanings, request.wording.meanings)
+        )
+        choices = {Role.EXCLUDE: request.exclude_term, Role.CONTROL: request.control_term}
+        picked = {term: role for role, choice in choices.items() if (term := ontology.picked(choice))}
+        self._roles = {**picked, **named.roles} | (published.region_terms or {}) | picked
+        self.notes = list(named.contradictions(board.drawn)) if request.reads_all_layers else []
+        others = {term: role for term, role in self._roles.items() if role is not Role.INCLUDE}
+        self._add_others(replace(named, roles=others))
+        self.changes = reanalysis.revision(given, list(self.regions.values()))
+        """In words; empty if there are none."""
+
+    def analysed(self, batch: Batch) -> Result:
+        workspace, image, automatic = self._board.workspace, self._board.image, self._edits.automatic
+        run, slide, gateway = automatic.run, workspace.slide(image), workspace.gateway
+        is_found, model = model_of(workspace, run)
+        if not is_found:
+            lack = (
+                f"That needs the model {run.model_hash}: choose it with {workspace.request.wording.model}, "
+                "or score the image again."
+            )
+            return reanalysis.left_out(automatic, list(self.regions.values()), lack)
+        settings = reanalysis.settings_of(run, slide, workers=workspace.request.settings.workers)
+        origin = gateway.credentials.origin
+        task = Task(origin, gateway.quotes_server, image, slide.name, self.regions, settings, model)
+        step = f"Analysing {slide.name} again"
+        return task.analyze(slide, lambda done, total: batch.shell.progress(done / total / 2, step))
+
+    @property
+    def annotations(self) -> dict[str, int]:
+        return {region.name: annotation for annotation, region in self.regions.items()}
+
+    def publish(self, batch: Batch, result: Result) -> None:
+        """As a rerun would, so the dots follow and people's edits stay."""
+        workspace, edits, published = self._board.workspace, self._edits, self._edits.published
+        board = Board(workspace, self._board.image)
+        publication = Publication(
+            board,
+            result,
+            batch.label_of(result.run),
+            published.grade_terms,
+            self.annotations,
+            self._roles,
+            self._ontology.tumor_outline_term(),
+            published.max_points if published.max_points is not None else workspace.request.max_points,
+        )
+        publication.meanings = self._meanings
+        if published.user != board.user:
+            publication.inherited = edits.in_layer()
+            self.notes.append(
+                "The dots are now in this run's layer. Those of the earlier layer are outdated."
+            )
+        # The corrected report replaces this one at once, so it goes without pictures.
+        publication.store(
+            lambda: result_files(result, None),
+            lambda share: batch.shell.progress((1 + share) / 2, "Storing the dots"),
+        )
+
+    def _add_others(self, terms: RegionTerms) -> None:
+        board, edits = self._board, self._edits
+        now = terms.to_score(board.drawn, board.reviewed)
+        with_terms = {each.id for each in (*board.drawn, *board.reviewed) if each.terms}
+        if edits.published.region_terms is None:  # an older ledger does not say which terms were chosen
+            now |= {key: old for key, old in self._recorded.items() if key in with_terms}
+        for key, region in now.items():
+            old = self._recorded.get(key)
+            if region.role is Role.INCLUDE or key in self.regions:
+                continue
+            if old and not reanalysis.lacking([old], [region]):
+                self.regions[key] = old
+            elif (
+                old or region.role is not Role.EXCLUDE or within([region.geometry], edits.result.cells).any()
+            ):
+                self.regions[key] = region
