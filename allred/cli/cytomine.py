@@ -7,6 +7,7 @@ from typer import Option, Typer
 
 from allred.cli import options
 from allred.cli import override as choices
+from allred.cli.validate import OnlyMarkerOption, ReaderOption, ValidationOutOption, save_validation
 from allred.cytomine.request import DEFAULT_MAX_POINTS, Request
 from allred.settings import Marker, MethodName, Settings
 from allred.training.options import TrainingOptions
@@ -308,6 +309,29 @@ def agreement(
         from allred.evaluation.agreement_plot import agreement_plot
 
         write_atomically(plot, agreement_plot(scores, cases))
+
+
+@app.command()
+def validate(
+    out: ValidationOutOption,
+    host: Host = None,
+    project: Project = None,
+    image: Images = None,
+    reader: ReaderOption = None,
+    marker: OnlyMarkerOption = None,
+    method: options.MethodOption = MethodName.DEFAULT,
+) -> None:
+    """Set the scores against manual reads stored as properties, such as "Manual percent", on a page to sign.
+
+    Example: allred cytomine validate --project 12 --out validation
+    """
+    from allred.cli.terminal import working
+    from allred.cytomine.actions import validate as action
+
+    request = Request(project=project, images=tuple(image or ()), settings=Settings(method=method), out=out)
+    with working(host, request, "Reading") as batch:
+        validation, files = action.validate(batch, reader, marker)
+    save_validation(validation, files, out)
 
 
 @app.command()

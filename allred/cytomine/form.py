@@ -52,6 +52,7 @@ class Form(msgspec.Struct, frozen=True):
     compare: bool = False
     annotator: int | None = None
     upload_disagreements: bool = False
+    validate: bool = False
 
     def request(self) -> Request:
         if self.method_fauzi2022 and self.method_sarikoc2013:
@@ -60,6 +61,8 @@ class Form(msgspec.Struct, frozen=True):
             raise AllredError(
                 '"Rescore corrected dots" and "Compare with manual points" are both ticked. Tick one.'
             )
+        if self.validate and (self.rescore or self.compare):
+            raise AllredError('"Validate against manual reads" is a run of its own. Untick the others.')
         if self.upload_disagreements and not self.compare:
             raise AllredError('"Upload the disagreements" needs "Compare with manual points". Tick that too.')
         method = MethodName.FAUZI2022 if self.method_fauzi2022 else MethodName.DEFAULT

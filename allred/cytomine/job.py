@@ -157,6 +157,14 @@ def _act(form: Form, batch: Batch, job: Job) -> None:
             print(text := comparison_text(figures), flush=True)
             files = {"comparison.txt": text.encode(), "comparison.json": json.format(json.encode(figures))}
             job.keep("Comparison", files)
+    elif form.validate:
+        from allred.cytomine.actions.validate import validate
+        from allred.evaluation.validation_files import validation_text
+
+        validation, files = validate(batch)
+        job.keep("Validation", files)
+        said = f"validation.html is among this job's files.\n{validation_text(validation)}"
+        batch.add(Outcome("Validation", said))
     else:
         from allred.cytomine.actions.score import score
 

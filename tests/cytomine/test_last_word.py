@@ -1,15 +1,11 @@
 """Overrides, outlines that are drawn after a run, and the outline of the tumour."""
 
-import gzip
-import json
-
 import numpy as np
 import pytest
 import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from allred.cytomine.publish.ledger import LEDGER_FILE
 from allred.cytomine.publish.tumor_outline import MOST_LINES, few_lines
 from tests.cytomine.lab import synthetic
 from tests.cytomine.test_watch import ask, served, terms_of
@@ -22,7 +18,7 @@ def override(lab, image, *words):
 
 
 def dots_in(lab, image, area, user=None):
-    return [dot for dot in lab.dots(image, user) if area.contains(dot.geometry)]
+    return [dot for dot in lab.dots(image, user) if area.intersects(dot.geometry)]
 
 
 def corrected(lab, image):
@@ -182,17 +178,18 @@ def test_the_tumour_is_outlined_once_and_the_report_links_to_the_viewer(any_lab)
         f"https://viewer.example.org{route}/project/{lab.project.id}/image/{image.id}".encode()
         in files["report.html"]
     )
-    assert {line.id for line in lines} <= {
-        m[4] for m in json.loads(gzip.decompress(files[LEDGER_FILE]))["marks"]
-    }
+    assert all(str(dot.id).encode() in files["report.html"] for dot in lab.dots(image))
 
 
 @settings(max_examples=5, deadline=None)
 @given(st.integers(0, 10**6))
-def test_any_number_of_nests_becomes_few_short_lines_around_most_of_them(seed):
-    centres = np.random.default_rng(seed).uniform(0, 6000, (300, 2))
-    area = shapely.union_all(shapely.buffer(shapely.points(centres), 90, quad_segs=3))
-    lines = few_lines(area, 0.5)
-    assert len(lines) <= MOST_LINES > max(map(len, lines))
+def test_many_nests_become_few_short_lines_around_the_largest(seed):
+    random = np.random.default_rng(seed)
+    centres = shapely.points(random.uniform(0, 9000, (random.integers(1, 300), 2)))
+    area = shapely.union_all(shapely.buffer(centres, 90, quad_segs=random.integers(2, 30)))
+    lines, is_whole = few_lines(area)
+    assert len(lines) <= MOST_LINES
+    assert max(map(len, lines)) < 100
     drawn = shapely.build_area(shapely.union_all([shapely.LineString(line) for line in lines]))
-    assert (drawn & area).area > 0.8 * area.area
+    assert is_whole == ((drawn ^ area).area <= 0.05 * area.area)
+    assert drawn.contains(max(shapely.get_parts(area), key=lambda part: part.area).point_on_surface())

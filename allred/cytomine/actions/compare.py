@@ -80,7 +80,8 @@ def _both_sides(board: Board, ontology: Ontology, region_terms: RegionTerms) -> 
     regions += [region for region in (*scored, *drawn) if region.role in (Role.EXCLUDE, Role.CONTROL)]
     predicted = comparison.inside(Points.from_cells(result.cells), regions)
     run, name = result.run, workspace.name_of(board.image)
-    return ImagePoints(name, predicted, truth, run.pixel_size_um or 0, regions, run.pixel_height_um), run
+    size_um, is_declined = run.pixel_size_um or 0, result.allred is None
+    return ImagePoints(name, predicted, truth, size_um, regions, run.pixel_height_um, is_declined), run
 
 
 def _upload(board: Board, matched: Matched, terms: dict[Kind, int]) -> str:

@@ -106,28 +106,28 @@ class _Rescoring:
         posting.notes += self._revision.notes
 
         files = result_files(result, workspace.slide(self._image))
-        files[REPORT_HTML] = linked_report(board, files[REPORT_HTML], published.user)
         if request.out:
-            save_files(request.out / str(self._image.id), {edition.file(n): f for n, f in files.items()})
+            kept = files | {REPORT_HTML: linked_report(board, files[REPORT_HTML], published.user)}
+            save_files(request.out / str(self._image.id), {edition.file(n): f for n, f in kept.items()})
         if not request.dry_run:
             board.ledger.keep_last_word(edition.method, result)
             board.ledger.readers[edition.method] = _EVERYONE if request.reads_all_layers else workspace.person
             posting.prepare()
             posting.post()
-            kinds = [posting.kind]
             # Another account's outline cannot be replaced, and a second one beside it would confuse.
             if published.user == board.user or workspace.user.job:
                 with board.doing_without("The tumour's outline"):
-                    kinds.append(plan_tumor_outline(board, result, self._ontology.tumor_outline_term()))
+                    posting.notes += plan_tumor_outline(board, result, self._ontology.tumor_outline_term())
                     board.draw()
             with board.doing_without("The files"):
                 # The one report gives the automatic score too. The dots are the corrected table.
                 report = Edition(edition.method).file(REPORT_HTML)
-                due = {edition.file(RESULT_JSON): files[RESULT_JSON], report: files[REPORT_HTML]}
+                linked = linked_report(board, files[REPORT_HTML], published.user)
+                due = {edition.file(RESULT_JSON): files[RESULT_JSON], report: linked}
                 stored = board.attach(due)
                 board.detach([edition.file(CELLS_FILE), edition.file(REPORT_HTML)])
                 posting.notes += board.namesake_notes(stored)
-                board.settle(kinds)
+                board.settle([posting.kind])
             posting.describe()
         details = posting.preview() if request.dry_run else []
         self._batch.add(Outcome.of_posting(workspace.name_of(self._image), score, posting, details))

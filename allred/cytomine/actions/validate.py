@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from allred.cytomine.actions.batch import Batch
 from allred.cytomine.actions.typed import property_sheet, typed_properties
 from allred.cytomine.publish.board import Board
-from allred.cytomine.publish.files import Files
+from allred.cytomine.publish.files import Files, viewer_url
 from allred.cytomine.publish.properties import Edition
 from allred.cytomine.server.faults import Refused
 from allred.cytomine.server.metadata import download
@@ -93,11 +93,6 @@ def _subjects(board: Board) -> Iterator[_Subject]:
         sources=[summary],
         was_changed=own is not summary or any(file.filename == corrected for file in board.files),
         reports=[f"reports/{report_file}.html"] * bool(report_file and workspace.request.out),
-        viewer=_viewer_url(board),
+        viewer=viewer_url(board),
     )
     yield _Subject(name, case, typed, report_file)
-
-
-def _viewer_url(board: Board) -> str:
-    site = board.gateway.credentials.origin + ("" if board.gateway.is_monorepo else "/#")
-    return f"{site}/project/{board.image.project}/image/{board.image.id}"

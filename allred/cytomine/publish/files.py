@@ -34,16 +34,20 @@ def result_files(result: Result, slide: Slide | None) -> Files:
     return dict(zip(FILE_NAMES, contents, strict=True))
 
 
-def linked_report(board: Board, report: bytes, user: int) -> bytes:
-    """The viewer has no address for a place, only for an annotation, so ours in a layer stand for theirs."""
+def viewer_url(board: Board) -> str:
+    """The service may reach the server by an address that no browser can."""
     gateway, image = board.gateway, board.image
     site = os.environ.get("ALLRED_VIEWER_URL", "").strip() or gateway.credentials.origin
     origin = replace(gateway.credentials, host=site).origin
-    image_url = f"{origin}{'' if gateway.is_monorepo else '/#'}/project/{image.project}/image/{image.id}"
+    return f"{origin}{'' if gateway.is_monorepo else '/#'}/project/{image.project}/image/{image.id}"
+
+
+def linked_report(board: Board, report: bytes, user: int) -> bytes:
+    """The viewer has no address for a place, only for an annotation, so ours in a layer stand for theirs."""
     anchors = [
         (m.bounds, m.id) for m in board.ledger.marks if m.user == user and m.id and m.id in board.present
     ]
-    return with_viewer_links(report.decode(), image_url, anchors).encode()
+    return with_viewer_links(report.decode(), viewer_url(board), anchors).encode()
 
 
 def read_cells(content: bytes) -> Cells:

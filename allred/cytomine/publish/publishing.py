@@ -25,7 +25,7 @@ from allred.cytomine.publish.ledger import Dot, Published
 from allred.cytomine.publish.marks import Mark
 from allred.cytomine.publish.posting import Posting
 from allred.cytomine.publish.properties import Edition, dots_shown
-from allred.cytomine.publish.tumor_outline import plan_tumor_outline
+from allred.cytomine.publish.tumor_outline import TUMOR_OUTLINE, plan_tumor_outline
 from allred.cytomine.server.annotations import Places, places_at
 from allred.cytomine.server.metadata import download
 from allred.errors import AllredError
@@ -153,11 +153,10 @@ class Publication:
                 meanings=self.meanings,
                 max_points=self.max_points,
             )
-        kinds = [*drawing.kinds, self.posting.kind]
         if has_groups:
             with board.doing_without("The dots"):
                 if not (keeps_report and drawing.created_ms()):  # the corrected outline stands
-                    kinds.append(plan_tumor_outline(board, self.result, self.outline_term))
+                    self.notes += plan_tumor_outline(board, self.result, self.outline_term)
                 drawing.draw_the_rest(lambda share: progress(_GROUPS_SHARE + (1 - _GROUPS_SHARE) * share))
                 run = run and replace(run, has_all_dots=True)
                 self.notes += drawing.what_else_is_there()
@@ -174,7 +173,7 @@ class Publication:
             edition.method, min(drawing.created_ms(), default=after_all_drawn)
         )
         board.set_run(edition.method, run)
-        board.settle(kinds)
+        board.settle([*drawing.kinds, self.posting.kind, edition.kind(TUMOR_OUTLINE)])
 
     def _is_as_before(self) -> bool:
         try:

@@ -3,8 +3,6 @@
 The viewer fills a polygon, which would pale the tissue and take the clicks meant for the dots.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 import shapely
 
@@ -18,31 +16,28 @@ TUMOR_OUTLINE = "tumor outline"
 # Servers simplify a line of 100 vertices, which could then not be known for ours.
 _MOST_VERTICES = 99
 # Each costs the newest servers as much as a single point.
-MOST_LINES = 100
-_FIRST_SMOOTHING_UM = 5.0
+MOST_LINES = 150
+_MATERIAL_SHARE = 0.05
 
 
-def plan_tumor_outline(board: Board, result: Result, term: int | None) -> str:
-    """Without a term, an earlier outline is only removed. Returns the kind of the marks."""
+def plan_tumor_outline(board: Board, result: Result, term: int | None) -> list[str]:
+    """Without a term, an earlier outline is only removed. Returns what the reader must be told."""
     kind = Edition(result.run.method).kind(TUMOR_OUTLINE)
-    lines = few_lines(counted_area(result), result.run.pixel_size_um or 1) if term else []
+    lines, is_whole = few_lines(counted_area(result)) if term else ([], True)
     board.plan(kind, [Mark.of_line(kind, board.user, line, term) for line in lines])
-    return kind
+    return [] if is_whole else ["Only the larger nests of tumour are outlined. The smaller ones count too."]
 
 
-def few_lines(area: shapely.Geometry, pixel_size_um: float) -> list[np.ndarray]:
-    """Near nests are joined, and small ones dropped, until few enough lines are left."""
-    smooth, radius_px = area, _FIRST_SMOOTHING_UM / pixel_size_um
-    while len(lines := list(_lines(smooth))) > MOST_LINES:
-        for distance_px in radius_px, -2 * radius_px, radius_px:
-            smooth = smooth.buffer(distance_px, quad_segs=2)
-        smooth = shapely.set_precision(smooth.simplify(radius_px / 3) & area.envelope, 1)
-        radius_px *= 1.3
-    return lines
-
-
-def _lines(area: shapely.Geometry) -> Iterator[np.ndarray]:
-    for ring in shapely.get_rings(shapely.get_parts(area)):
-        xy = shapely.get_coordinates(ring)
-        for start in range(0, len(xy) - 1, _MOST_VERTICES - 1):
-            yield xy[start : start + _MOST_VERTICES]
+def few_lines(area: shapely.Geometry) -> tuple[list[np.ndarray], bool]:
+    """The largest rings, in pieces, and whether what they omit is slight. Holes come after their holders."""
+    rings = shapely.get_rings(shapely.get_parts(area))
+    sizes = shapely.area(shapely.polygons(rings))
+    lines, omitted = list[np.ndarray](), 0.0
+    for index in np.argsort(-sizes, kind="stable"):
+        xy = shapely.get_coordinates(rings[index])
+        pieces = [xy[start : start + _MOST_VERTICES] for start in range(0, len(xy) - 1, _MOST_VERTICES - 1)]
+        if omitted or len(lines) + len(pieces) > MOST_LINES:
+            omitted += sizes[index]
+        else:
+            lines += pieces
+    return lines, bool(omitted <= _MATERIAL_SHARE * area.area)
