@@ -1,42 +1,37 @@
-"""The report's pictures of nuclei: fields with their dots, the gallery, and the positives of a low result."""
+"""The report's pictures of tissue: the viewer's tiles, fields with their dots, and single nuclei."""
 
-from collections import defaultdict
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import shapely
 
-from allred.cells import Cells
-from allred.regions.areas import Role
-from allred.report import drawing, sampling
-from allred.report.drawing import MARKS, Mark, ScaleBar
+from allred.report import coverage, drawing, sampling
+from allred.report.drawing import MARKS, Mark
+from allred.report.evidence import Evidence
+from allred.report.pictures import Backdrop, Layer, Reader
+from allred.report.scene import Mask, Scene
 from allred.result import Result
-from allred.scoring import Counts
-from allred.slides.scaled import ScaledSlide
-from allred.slides.slide import Box, PixelSize, Rgb, Slide
+from allred.slides.slide import EXACT_UP_TO_PX, UNSCANNED, Box, Slide
 
-_PIXEL_UM = 0.5
-_CROP_PX = 48
-# Crops whose corners share a square of this side are fetched in one read.
-_SHARED_READ_PX = 256
+CROP_PX = 48
+# A scene of so few tiles is read whole, glass and all.
+_FEW_TILES = 36
+# Beyond this from any nucleus, tissue was not in an outline.
+_SURROUNDING_TILES = 2
+_OVERVIEW_PX = 2048
+# About what the backdrop, the fields and the single nuclei take.
+_FIGURE_BYTES = 1_000_000
 
 
 @dataclass(frozen=True)
 class FieldPicture:
+    field: sampling.Field
     url: str
-    width_px: int
-    height_px: int
-    on_slide: tuple[float, float, float, float]
-    """Left, top, width and height in full-resolution pixels."""
     dots: dict[Mark, str]
     """An SVG path for each class."""
-    borders: list[tuple[Role, str]]
-    """An SVG path for each outline that crosses the field, to explain nuclei that have no dot."""
-    counts: Counts
-    reason: str
-    scale_bar: ScaleBar
+    doubtful: int
 
 
 @dataclass(frozen=True)
@@ -44,7 +39,9 @@ class Crop:
     url: str
     mark: Mark
     dab_od: str
+    centre_px: tuple[int, int]
     position: str
+    """In the slide's own pixels."""
 
 
 @dataclass(frozen=True)
@@ -56,105 +53,118 @@ class Strip:
 
 @dataclass(frozen=True)
 class Closeups:
+    backdrop: tuple[str, Box]
+    """Its picture and where that lies."""
+    layers: list[Layer]
+    """The coarsest first; the last has full detail."""
+    is_complete: bool
+    """All the tissue is there at full detail."""
     fields: list[FieldPicture]
     gallery: list[Strip]
     positives: Strip | None
-    crop_um: float
 
 
 def take_closeups(
-    result: Result, slide: Slide, pixel_size: PixelSize, map_reads: Callable[..., Iterable[Any]]
+    result: Result,
+    slide: Slide,
+    scene: Scene,
+    evidence: Evidence,
+    room_bytes: int,
+    map_reads: Callable[..., Iterable[Any]],
 ) -> Closeups:
-    cells, view = result.cells, ScaledSlide(slide, pixel_size, _PIXEL_UM)
-    pixel_um = view.step_x_px * pixel_size.x_um
-    fields = sampling.choose_fields(result, view)
-    gallery, positives = sampling.choose_gallery(result, fields), sampling.choose_positives(result)
+    is_doubtful = sampling.doubtful_nuclei(scene, result.run.grade_limits_od) & evidence.has_dots
+    fields = sampling.choose_fields(scene, evidence, is_doubtful)
+    positives = sampling.choose_positives(scene) if evidence.is_low and scene.is_positive.any() else None
+    listed = positives.rows if positives else np.empty(0, int)
 
-    def crop_box(row: int) -> Box:
-        x_px, y_px = round(cells.x_px[row] / view.step_x_px), round(cells.y_px[row] / view.step_y_px)
-        return Box(x_px, y_px, x_px, y_px).grown(_CROP_PX // 2)
+    size_px, overview = (slide.width_px, slide.height_px), result.overview
+    if overview is None and not _is_small(scene):
+        overview = slide.overview(min(_OVERVIEW_PX, max(size_px)))
+    backdrop = Backdrop(scene, overview, size_px)
+    tissue = _tissue(scene, backdrop, result.run.white_point_rgb)
+    wishes = coverage.Wishes.of(scene, tissue, [field.box for field in fields], listed, is_doubtful)
 
-    crop_boxes = {row: crop_box(row) for chosen in (*gallery, positives) if chosen for row in chosen.rows}
-    field_boxes = [field.box for field in fields]
-    reads = _reads(field_boxes, crop_boxes.values())
+    # A server has already sent the whole of a small image.
+    is_remote = bool(slide.waiting_readers) and slide.width_px * slide.height_px > EXACT_UP_TO_PX
+    tile_bytes = room_bytes - _FIGURE_BYTES
+    ground = None if is_remote else wishes.ground(tile_bytes)
+    if not ground and len(wishes.detail(tile_bytes, is_remote)) < np.count_nonzero(wishes.tissue) / 2:
+        backdrop = Backdrop(scene, overview, size_px, is_large=True)
+    reader = Reader(slide, scene, backdrop, map_reads)
+    layers = [reader.layer(*ground).within(wishes.ground_room(tile_bytes))] if ground else []
+    ground_bytes = sum(layer.size_bytes for layer in layers)
 
-    def fetch(boxes: list[Box]) -> dict[Box, str]:
-        sides = np.array(boxes)
-        whole = Box(*sides[:, :2].min(axis=0).tolist(), *sides[:, 2:].max(axis=0).tolist())
-        pixels: Rgb = view.read(whole)
-        return {box: drawing.jpeg_url(pixels[box.slices_in(whole)]) for box in boxes}
+    tiles = wishes.detail(tile_bytes - ground_bytes, is_remote)
+    is_pictured = coverage.are_within(scene, tiles, CROP_PX // 2)
+    gallery = sampling.choose_gallery(scene, is_pictured) if evidence.is_scored else []
+    boxes = [field.box for field in fields]
+    boxes += [_crop_box(scene, row) for row in np.concatenate([listed, *(each.rows for each in gallery)])]
+    cuts = {box: np.full((box.height, box.width, 3), UNSCANNED, np.uint8) for box in boxes}
+    detail = reader.layer(1, tiles, cuts)
 
-    urls = {box: url for fetched in map_reads(fetch, reads) for box, url in fetched.items()}
-
-    def strip(chosen: sampling.Selection) -> Strip:
-        shown = cells[chosen.rows]
-        crops = [
-            Crop(
-                urls[crop_boxes[row]], MARKS[mark], "" if np.isnan(od) else _od_text(od), f"{x:.0f}, {y:.0f}"
-            )
-            for row, mark, od, x, y in zip(
-                chosen.rows, drawing.mark_indices(shown), shown.dab_od, shown.x_px, shown.y_px, strict=True
-            )
-        ]
-        return Strip(chosen.title, chosen.total, crops)
-
-    drawn = [region for region in result.regions if region.outline_wkt and region.role is not Role.PIECE]
-    borders = [(region.role, shapely.from_wkt(region.outline_wkt).boundary) for region in drawn]
+    urls, backdrop_url = {box: drawing.jpeg_url(pixels) for box, pixels in cuts.items()}, backdrop.url()
+    detail = detail.within(room_bytes - ground_bytes - len(backdrop_url) - sum(len(urls[b]) for b in boxes))
     return Closeups(
-        [_field_picture(f, urls[f.box], cells[f.rows], borders, view, pixel_um) for f in fields],
-        [strip(chosen) for chosen in gallery],
-        strip(positives) if positives else None,
-        _CROP_PX * pixel_um,
-    )
-
-
-def _reads(fields: list[Box], crops: Iterable[Box]) -> list[list[Box]]:
-    """Boxes grouped so that few reads fetch them all; each read may be a request to a server."""
-    groups = defaultdict[object, list[Box]](list, {field: [field] for field in fields})
-    for crop in crops:
-        square = crop.left // _SHARED_READ_PX, crop.top // _SHARED_READ_PX
-        groups[next((field for field in fields if _touch(field, crop)), square)].append(crop)
-    return list(groups.values())
-
-
-def _touch(a: Box, b: Box) -> bool:
-    return a.left < b.right and b.left < a.right and a.top < b.bottom and b.top < a.bottom
-
-
-def _field_picture(
-    field: sampling.Field,
-    url: str,
-    cells: Cells,
-    borders: list[tuple[Role, shapely.Geometry]],
-    view: ScaledSlide,
-    pixel_um: float,
-) -> FieldPicture:
-    box, step_x, step_y = field.box, view.step_x_px, view.step_y_px
-    points = np.column_stack([cells.x_px / step_x - box.left, cells.y_px / step_y - box.top])
-    marks = drawing.mark_indices(cells)
-    left, top, right, bottom = box.left * step_x, box.top * step_y, box.right * step_x, box.bottom * step_y
-    crossing = shapely.clip_by_rect(np.array([line for _, line in borders], object), left, top, right, bottom)
-    lines = shapely.transform(crossing, lambda xy: (xy - (left, top)) / (step_x, step_y))
-    return FieldPicture(
-        url=url,
-        width_px=box.width,
-        height_px=box.height,
-        on_slide=(left, top, right - left, bottom - top),
-        dots={
-            mark: "".join(f"M{x:.1f} {y:.1f}{mark.shape}" for x, y in points[marks == index].tolist())
-            for index, mark in enumerate(MARKS)
-        },
-        borders=[
-            (role, drawing.svg_path(line.simplify(0.5)))
-            for (role, _), line in zip(borders, lines, strict=True)
-            if not line.is_empty
+        (backdrop_url, backdrop.extent_px),
+        [*layers, detail],
+        len(detail.tiles) >= int(np.count_nonzero(wishes.tissue | wishes.by_positives)),
+        [
+            FieldPicture(
+                field,
+                urls[field.box],
+                _dots(scene, field) if evidence.is_scored else {},
+                int(np.count_nonzero(is_doubtful[field.rows])),
+            )
+            for field in fields
         ],
-        counts=cells.tumor_counts(),
-        reason=field.reason,
-        scale_bar=drawing.scale_bar(box.width, pixel_um),
+        [_strip(scene, chosen, urls) for chosen in gallery],
+        _strip(scene, positives, urls) if positives else None,
     )
 
 
-def _od_text(dab_od: np.float32) -> str:
+def _is_small(scene: Scene) -> bool:
+    return math.prod(scene.tile_shape) <= _FEW_TILES
+
+
+def _tissue(scene: Scene, backdrop: Backdrop, white_rgb: tuple[int, int, int] | None) -> Mask:
+    if _is_small(scene):
+        return np.ones(scene.tile_shape, bool)
+    tissue = backdrop.tissue(white_rgb)
+    return (
+        tissue & coverage.near_nuclei(scene, _SURROUNDING_TILES)
+        if scene.is_cropped and len(scene.cells)
+        else tissue
+    )
+
+
+def _crop_box(scene: Scene, row: int) -> Box:
+    x_px, y_px = int(scene.x_px[row]), int(scene.y_px[row])
+    return Box(x_px, y_px, x_px, y_px).grown(CROP_PX // 2)
+
+
+def _strip(scene: Scene, chosen: sampling.Selection, urls: dict[Box, str]) -> Strip:
+    cells = scene.cells
+    crops = [
+        Crop(
+            urls[_crop_box(scene, row)],
+            MARKS[scene.marks[row]],
+            _od_text(float(cells.dab_od[row])),
+            (int(scene.x_px[row]), int(scene.y_px[row])),
+            f"{cells.x_px[row]:.0f}, {cells.y_px[row]:.0f}",
+        )
+        for row in chosen.rows.tolist()
+    ]
+    return Strip(chosen.title, chosen.total, crops)
+
+
+def _dots(scene: Scene, field: sampling.Field) -> dict[Mark, str]:
+    points, marks = np.column_stack([scene.x_px[field.rows], scene.y_px[field.rows]]), scene.marks[field.rows]
+    return {
+        mark: "".join(f"M{x}.5 {y}.5{mark.shape}" for x, y in points[marks == index].tolist())
+        for index, mark in enumerate(MARKS)
+    }
+
+
+def _od_text(dab_od: float) -> str:
     # Rounded down, so that a weak nucleus is never shown at the limit for moderate.
-    return f"{np.floor(dab_od.clip(0) * 100) / 100:.2f}"
+    return "" if np.isnan(dab_od) else f"{np.floor(np.float32(max(dab_od, 0)) * 100) / 100:.2f}"

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 import shapely
+import simplejpeg
 from numpy.typing import NDArray
 
-from allred.cells import Cells
 from allred.scoring import GRADE_COLOURS, GRADE_NAMES, Grade
 
 
@@ -34,7 +34,8 @@ MARKS = (
         Mark(grade.name, GRADE_NAMES[grade].capitalize(), GRADE_COLOURS[grade], _SHAPES[grade])
         for grade in Grade
     ),
-    Mark("O", "Not counted", "#C8CCD2", "m-.8-3h1.6v2.2h2.2v1.6h-2.2v2.2h-1.6v-2.2h-2.2v-1.6h2.2z"),
+    Mark("O", "Left out as stroma", "#30343B", "m-.7-2.8h1.4v2.1h2.1v1.4h-2.1v2.1h-1.4v-2.1h-2.1v-1.4h2.1z"),
+    Mark("C", "In a control", "#8A2BE2", "m-3-1h6v2h-6z"),
 )
 
 
@@ -43,20 +44,12 @@ class ScaleBar(NamedTuple):
     label: str
 
 
-def mark_indices(cells: Cells) -> NDArray[np.uint8]:
-    """Into `MARKS`."""
-    return np.where(cells.tumor, cells.grade, np.uint8(len(Grade)))
-
-
 def jpeg_url(rgb: NDArray[np.uint8], quality: int = 88) -> str:
-    bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
-    # Stain is read by its colour, so colour is stored at full resolution.
-    sampling = cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444
-    return _url("jpeg", cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality, *sampling])[1])
+    return _url("jpeg", simplejpeg.encode_jpeg(np.ascontiguousarray(rgb), quality, colorsubsampling="420"))
 
 
 def png_url(rgba: NDArray[np.uint8]) -> str:
-    return _url("png", cv2.imencode(".png", cv2.cvtColor(rgba, cv2.COLOR_RGBA2BGRA))[1])
+    return _url("png", cv2.imencode(".png", cv2.cvtColor(rgba, cv2.COLOR_RGBA2BGRA))[1].tobytes())
 
 
 def svg_path(lines: shapely.Geometry) -> str:
@@ -76,5 +69,5 @@ def length_text(length_um: float) -> str:
     return f"{length_um / 1000:.3g} mm" if length_um >= 1000 else f"{length_um:.3g} µm"
 
 
-def _url(kind: str, encoded: NDArray[np.uint8]) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(encoded.tobytes()).decode()}"
+def _url(kind: str, encoded: bytes) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(encoded).decode()}"

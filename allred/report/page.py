@@ -1,72 +1,83 @@
 """report.html: one file, with every picture inside it."""
 
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from allred import scoring
-from allred.display import counts_text, status_text
+from allred.display import status_text
 from allred.errors import AllredError
-from allred.report import maps, wording
-from allred.report.closeups import Closeups, take_closeups
-from allred.report.drawing import MARKS
+from allred.report import drawing, maps, wording
+from allred.report.closeups import CROP_PX, take_closeups
+from allred.report.evidence import SYNTHETIC as SYNTHETIC
+from allred.report.evidence import Evidence, reasons
 from allred.report.histogram import dab_histogram
-from allred.result import Flag, Result
-from allred.slides.slide import PixelSize, Rgb, Slide
+from allred.report.links import script_json
+from allred.report.pictures import Backdrop
+from allred.report.scene import Scene
+from allred.report.statement import LOW_POSITIVE_COMMENT, cap_statement
+from allred.report.viewer import packed_dots, viewer_data
+from allred.result import Result
+from allred.slides.slide import Slide
 
 if TYPE_CHECKING:
     import jinja2
 
-SYNTHETIC = Flag("synthetic", "The image is synthetic: it was drawn by a program.", from_image=True)
-"""A result with this flag gets a banner."""
-
 _ASSETS = Path(__file__).with_name("assets")
 _READERS = 2
 _MAX_REGION_ROWS = 500
+# For pictures, dots and outlines. With the text and the scripts, the page stays under 15 MB.
+_ROOM_BYTES = 14_200_000
 
 
 def render_report(result: Result, slide: Slide | None = None) -> str:
-    """Without the slide, or if it can no longer be read, the page has everything but pictures of tissue."""
-    run = result.run
-    size_px = (run.width_px, run.height_px) if run.width_px and run.height_px else None
-    if slide:
-        size_px = slide.width_px, slide.height_px
-    with ThreadPoolExecutor(1 + _READERS + (slide.waiting_readers if slide else 0)) as pool:
-        pictures = pool.submit(_pictures, result, slide, pool)
-        template, histogram = load_template(), dab_histogram(result)
-        overview, closeups, problem = pictures.result()
+    """Without the slide, or if it can no longer be read, the page has everything but close pictures."""
+    evidence, day = Evidence.of(result), date.today()
+    with ThreadPoolExecutor(1) as background:
+        figures = background.submit(_figures, result, slide, evidence)
+        template, histogram = load_template(), dab_histogram(result) if evidence.is_scored else None
     return template.render(
         result=result,
-        run=run,
-        is_synthetic=any(flag.code == SYNTHETIC.code for flag in result.flags),
-        flags=[flag for flag in result.flags if flag.code != SYNTHETIC.code],
+        run=result.run,
+        evidence=evidence,
+        day=day,
+        statement=cap_statement(result, evidence, day),
         regions=result.regions[:_MAX_REGION_ROWS],
-        maps=maps.draw_maps(result, overview, size_px),
         histogram=histogram,
-        closeups=closeups,
-        problem=problem,
+        **figures.result(),
     )
 
 
-def _pictures(
-    result: Result, slide: Slide | None, pool: Executor
-) -> tuple[Rgb | None, Closeups | None, str | None]:
-    run, overview = result.run, result.overview
-    if slide is None:
-        return overview, None, "This report was made without the image"
-    pixel_size = slide.pixel_size
-    if run.pixel_size_um:
-        pixel_size = PixelSize(run.pixel_size_um, run.pixel_height_um or run.pixel_size_um, "the run")
-    try:
-        if overview is None:
-            overview = slide.overview(min(maps.OVERVIEW_PX, max(slide.width_px, slide.height_px)))
-        if pixel_size is None:
-            return overview, None, "The image does not state its pixel size"
-        return overview, take_closeups(result, slide, pixel_size, pool.map), None
-    except AllredError:
-        # The error's own text may hold a file name, which a blinded project must not see.
-        return overview, None, "The image could not be read again after it was scored"
+def _figures(result: Result, slide: Slide | None, evidence: Evidence) -> dict[str, Any]:
+    run, problem, closeups, backdrop = result.run, "This report was made without the image", None, None
+    if not (scene := Scene.of(result, slide)):
+        return {"scene": None, "closeups": None, "problem": problem}
+    dots, outlines = packed_dots(scene, evidence), maps.outlines(result, scene, evidence.has_dots)
+    rings = maps.rings(scene) if evidence.is_low else ""
+    if slide:
+        taken_bytes = len(script_json(dots)) + len(rings) + sum(len(outline.path) for outline in outlines)
+        try:
+            with ThreadPoolExecutor(_READERS + slide.waiting_readers) as pool:
+                closeups = take_closeups(result, slide, scene, evidence, _ROOM_BYTES - taken_bytes, pool.map)
+            backdrop = closeups.backdrop
+        except AllredError:
+            # The error's own text may hold a file name, which a blinded project must not see.
+            problem = "The image could not be read again after it was scored"
+    if not backdrop and result.overview is not None and run.width_px and run.height_px:
+        coarse = Backdrop(scene, result.overview, (run.width_px, run.height_px))
+        backdrop = coarse.url(), coarse.extent_px
+    return {
+        "scene": scene,
+        "closeups": closeups,
+        "problem": problem,
+        "backdrop": backdrop,
+        "outlines": outlines,
+        "positivity": maps.positivity(scene) if evidence.is_scored else None,
+        "rings": rings,
+        "viewer": script_json(viewer_data(scene, evidence, closeups, dots)),
+    }
 
 
 @cache
@@ -80,19 +91,24 @@ def load_template() -> "jinja2.Template":
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        auto_reload=False,
         optimized=False,  # it takes longer than it saves on a page that is rendered once
     )
     environment.filters |= {"count": "{:,}".format, "n": "{:.6g}".format, "css_text": _css_text}
     environment.globals |= {
         "words": wording,
         "status_text": status_text,
-        "counts_text": counts_text,
-        "marks": MARKS,
+        "reasons": reasons,
+        "marks": drawing.MARKS,
+        "scale_bar": drawing.scale_bar,
+        "crop_px": CROP_PX,
         "positivity_colours": maps.POSITIVITY_COLOURS,
         "treatment_allred": scoring.TREATMENT_ALLRED,
-        "style": (_ASSETS / "report.css").read_text("utf-8"),
-        "script": (_ASSETS / "report.js").read_text("utf-8"),
+        "low_positive_comment": LOW_POSITIVE_COMMENT,
+        "asset": cache(lambda name: (_ASSETS / name).read_text("utf-8")),
     }
+    for part in "parts.html", "result.html", "slide.html", "counts.html", "nuclei.html":
+        environment.get_template(part)
     return environment.get_template("report.html")
 
 

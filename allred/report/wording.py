@@ -1,9 +1,12 @@
 """The parts of a reading in words, the same in the report and in the terminal."""
 
+import math
+from datetime import datetime
+
 from allred import scoring
 from allred.display import percent_text, status_text
 from allred.regions.areas import Role
-from allred.result import Reading, Run
+from allred.result import Override, Reading, Run, Summary
 from allred.scoring import GRADE_NAMES, Control, Counts, Grade
 from allred.settings import MethodName
 
@@ -19,6 +22,8 @@ ROLE_TEXTS = {
     Role.EXCLUDE: "Left out",
     Role.CONTROL: "Control",
     Role.PIECE: "Piece of tissue",
+    Role.TUMOR_EXAMPLE: "Tumour example",
+    Role.STROMA_EXAMPLE: "Stroma example",
 }
 
 
@@ -32,18 +37,38 @@ def interval(counts: Counts) -> str:
     return f"{percent(round(low, 9))} to {percent(round(high, 9))}"
 
 
-def cap_bin(counts: Counts) -> str:
+def cap_bin(percent_positive: float) -> str:
     """The range of the CAP template, closed at its top: 10.4% is in 11–20%."""
-    if counts.is_under_1_percent:
+    if percent_positive < 1:
         return "under 1%"
-    top = 10 * -(-10 * counts.positive // counts.total)
+    top = 10 * math.ceil(percent_positive / 10)
     return f"{top - 9}–{top}%"
 
 
 def intensity(reading: Reading) -> str:
     if reading.allred is None:
         return MISSING
-    return GRADE_NAMES[Grade(reading.allred.intensity)].capitalize() if reading.allred.intensity else "None"
+    if reading.allred.intensity:
+        return GRADE_NAMES[Grade(reading.allred.intensity)].capitalize()
+    # Under the noise floor some nuclei were graded, so "None" would be untrue.
+    return "Not scored" if reading.h_score else "None"
+
+
+def intensity_rule(result: Summary) -> str:
+    is_own = result.override and result.override.kind == "own_score"
+    return "Commonest" if result.run.method is MethodName.FAUZI2022 and not is_own else "Average"
+
+
+def override(given: Override) -> str:
+    """Who, when and why."""
+    deed = (
+        "This score was entered"
+        if given.kind == "own_score"
+        else "The software's refusal to score was lifted"
+    )
+    when = datetime.fromisoformat(given.at).isoformat(" ", "minutes")
+    reason = f" Reason: {given.reason.rstrip('.')}." if given.reason else ""
+    return f"{deed} by {given.by} on {when}.{reason}"
 
 
 def allred(reading: Reading) -> str:
@@ -99,8 +124,8 @@ def sentence(reading: Reading, run: Run) -> str:
     start = f"{run.marker} {status_text(reading.status).lower()}"
     if (score := reading.allred) is None:
         return f"{start}. {' '.join(flag.message for flag in reading.flags if flag.declines)}"
-    return (
-        f"{start}: {percent(reading.counts.percent_positive)} of {reading.counts.total} tumour nuclei, "
-        f"Allred {score.proportion} + {score.intensity} = {score.total}, "
-        f"H-score {reading.counts.h_score:.0f}."
-    )
+    share = f"{start}: {percent(reading.percent_positive)}"
+    total = f"Allred {score.proportion} + {score.intensity} = {score.total}"
+    if reading.h_score is None:  # a person's own score, which the counts do not bear on
+        return f"{share}, {total}."
+    return f"{share} of {reading.counts.total} tumour nuclei, {total}, H-score {reading.h_score:.0f}."

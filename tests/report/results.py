@@ -42,6 +42,26 @@ def counted_result(counts, regions=(), side_px=700, **run):
     return assess(cells, regions, run_of(side_px, side_px, **run))
 
 
+class EndlessSlide:
+    """One picture over and over, to any size. It keeps the boxes that were read."""
+
+    name, pixel_size, bounds_origin_px = "endless", None, (0, 0)
+
+    def __init__(self, pixels, side_px, waiting_readers=0):
+        self.pixels, self.waiting_readers, self.notes, self.reads = pixels, waiting_readers, {}, []
+        self.width_px = self.height_px = side_px
+
+    def read(self, box, reduction):
+        self.reads.append(box)
+        return self._sampled(range(box.top, box.bottom, reduction), range(box.left, box.right, reduction))
+
+    def overview(self, max_side_px):
+        return self._sampled(*[np.arange(max_side_px) * self.width_px // max_side_px] * 2)
+
+    def _sampled(self, rows, columns):
+        return self.pixels.take(rows, 0, mode="wrap").take(columns, 1, mode="wrap")
+
+
 def allred_command(*arguments):
     return [sys.executable, "-m", "allred", *map(str, arguments)]
 

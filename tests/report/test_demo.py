@@ -36,4 +36,4 @@ def test_the_demo_finds_about_what_it_drew_and_says_it_is_synthetic(out):
     assert found == pytest.approx(drawn, abs=10)
     assert found == pytest.approx(read_summary(out / "result.json").percent_positive, abs=0.05)
     assert "synthetic" in done.stdout
-    assert "This is a synthetic image" in (out / "report.html").read_text()
+    assert "The image is synthetic" in (out / "report.html").read_text()

@@ -1,6 +1,8 @@
 import base64
+import json
 import re
 from dataclasses import replace
+from datetime import date
 from html import unescape
 
 import cv2
@@ -16,9 +18,10 @@ from allred.assessment import assess
 from allred.cells import Cells
 from allred.demo import draw_slide
 from allred.report.page import render_report
-from allred.result import Correction, Run
+from allred.result import Correction, Flag, Override, Run
+from allred.scoring import Allred, Status
 from allred.settings import Marker, MethodName
-from tests.report.results import counted_result, result_of, run_of
+from tests.report.results import EndlessSlide, counted_result, result_of, run_of
 
 
 def part(page, name):
@@ -27,12 +30,40 @@ def part(page, name):
 
 
 def words(html):
-    return " ".join(unescape(re.sub(r"<style.*?</style>|<[^>]*>", " ", html, flags=re.DOTALL)).split())
+    return " ".join(
+        unescape(re.sub(r"<(style|script).*?</\1>|<!--.*?-->|<[^>]*>", " ", html, flags=re.DOTALL)).split()
+    )
 
 
 def pictures(html):
     encoded = re.findall(r"data:image/\w+;base64,([^\"]+)", html)
     return [cv2.imdecode(np.frombuffer(base64.b64decode(e), np.uint8), cv2.IMREAD_COLOR_RGB) for e in encoded]
+
+
+def viewer(page):
+    return json.loads(re.search(r'id="scene">(.*?)</script>', page)[1])
+
+
+def dots(page):
+    """The x, y and mark of each of the viewer's dots."""
+    scene = viewer(page)
+    packed = np.frombuffer(base64.b64decode(scene["dots"]["bytes"]), np.uint8).reshape(-1, 3).astype(int)
+    tiles = np.repeat(scene["dots"]["tiles"], scene["dots"]["counts"]).astype(int)
+    rows, columns = np.divmod(tiles, -(-scene["size"][0] // 256))
+    return packed[:, 0] + 256 * columns, packed[:, 1] + 256 * rows, packed[:, 2]
+
+
+def has_detail(page, x_px, y_px):
+    tiles = viewer(page)["layers"][-1]["tiles"]
+    return np.array([f"{x // 256},{y // 256}" in tiles for x, y in zip(x_px, y_px, strict=True)])
+
+
+def statement(page):
+    return words(re.search(r"<details>.*?<p>(.*?)</p>", page, re.DOTALL)[1])
+
+
+def changed(result, **changes):
+    return msgspec.structs.replace(result, **changes)
 
 
 def is_brown(picture, x, y):
@@ -69,11 +100,122 @@ def test_no_figure_crosses_a_cut_off(positive, marker, expected):
     assert ("endocrine therapy" in page) == expected.startswith("Low")
 
 
-def test_an_indeterminate_result_shows_its_reason_and_no_score():
-    page = render_report(counted_result([30, 0, 0, 30]))
-    assert "Indeterminate" in part(page, "result")
-    assert not re.search(r"%|Allred", words(part(page, "result")))
-    assert "Only 60 tumour nuclei" in part(page, "flags")
+WRONG_STAIN = Flag("wrong_stain", "It is H&E. Choose another slide.", declines=True, from_image=True)
+UNSTAINED_CONTROL = Region(shapely.box(-99, -99, -9, -9), "Glands", Role.CONTROL)
+
+
+@pytest.mark.parametrize(
+    ("flags", "regions", "reason"),
+    [([WRONG_STAIN], [], "H&E. Choose another"), ([], [UNSTAINED_CONTROL], "Check the control, or repeat")],
+)
+def test_a_declined_slide_shows_reason_remedy_and_tissue_but_no_score(flags, regions, reason, low_drawn):
+    pieces = [Region(shapely.box(left, 0, left + 384, 576), f"Piece {left}", Role.PIECE) for left in (0, 384)]
+    page = render_report(assess(low_drawn.truth, [*pieces, *regions], run_of(), flags), low_drawn)
+    assert reason in words(part(page, "flags"))
+    assert re.search(f"cannot be determined .*{reason}", statement(page))
+    assert pictures(part(page, "fields"))
+    told = words(page).replace("10% or less may be", "")
+    assert not re.search(r"%|Allred|H-score|called positive|tumour nuclei|was scored", told)
+    assert not re.search(r'id="(positives|histogram|gallery|rings)"|class="(positivity|dots)"', page)
+    # On the right stain, the dots help to decide whether to lift the refusal. They start hidden.
+    assert (
+        bool(len(dots(page)[0])) == bool(re.search('id="all-dots" autocomplete="off" >', page)) == (not flags)
+    )
+
+
+def test_a_negative_slide_does_not_contradict_itself():
+    x_px, y_px = np.random.default_rng(0).random((2, 4000)) * [[690], [700]]
+    grade = np.zeros(4000)
+    grade[np.flatnonzero(x_px < 70)[:2]] = 2
+    pieces = {"Small": (0, 70), "Crumb": (70, 75), "Large": (75, 700)}
+    regions = [Region(shapely.box(a, 0, b, 700), name, Role.PIECE) for name, (a, b) in pieces.items()]
+    page = render_report(assess(Cells.of(x_px, y_px, grade), regions, run_of(700, 700)))
+    assert "intensity Not scored too few positives" in words(part(page, "result"))
+    assert re.search(
+        r"Small Negative 0\.5% – – .* Crumb Indeterminate Only \d+ tumour nuclei",
+        words(part(page, "regions")),
+    )
+    assert "Negative (less than 1%)" in statement(page)
+    assert "intensity" not in statement(page)
+
+
+def test_fields_fall_in_positivity_and_their_captions_count_their_dots():
+    slide = draw_slide(1500, 1100)
+    fields = part(render_report(result_of(slide), slide), "fields").split("<figure")[1:]
+    shares = []
+    for field in fields:
+        drawn = {key: path.count("M") for key, path in re.findall(r'id="dots-.([NWMS])" d="([^"]*)"', field)}
+        total = sum(drawn.values())
+        assert f"{total - drawn['N']} of {total} tumour nuclei" in field
+        shares += [1 - drawn["N"] / total] * ("doubtful" not in field)
+    assert len(shares) == 4
+    assert shares == sorted(shares, reverse=True)
+
+
+def test_the_statement_has_caps_fields_the_slide_the_control_and_the_cautions():
+    page = render_report(counted_result([380, 5, 15, 0]))
+    assert re.fullmatch(
+        r"Slide case.tif. Estrogen receptor \(ER\) status: Low Positive; cells with nuclear positivity: 5.0% "
+        r"\(1–10%\); average intensity of staining: moderate; "
+        r"Allred score: 4 \(proportion 2 \+ intensity 2\). "
+        r"Control: none marked. Comment: .*endocrine.* Cautions: .*only 400 tumour nuclei.* research use; "
+        f"{date.today()}.",
+        statement(page),
+    )
+    assert f"Report of {date.today()}" in words(page)
+
+
+def overridden(result, kind, automatic):
+    override = Override(
+        kind=kind, by="Dr <b>", at="2027-01-04T09:30:12+01:00", reason="Seen", automatic=automatic
+    )
+    return changed(result, override=override)
+
+
+@pytest.mark.parametrize("counts", [[950, 50, 0, 0], [20, 0, 0, 0], [0, 0, 0, 0]])
+def test_a_persons_own_score_is_kept_apart_from_the_count(counts, drawn):
+    counted = counted_result(counts, side_px=570)
+    own = {"status": Status.POSITIVE, "percent_positive": 80.0, "allred": Allred(5, 3, 8), "h_score": None}
+    result = changed(counted, **own, percent_positive_all_nuclei=None, flags=())
+    page = render_report(overridden(result, "own_score", counted.summary()), drawn)
+    headline = words(part(page, "result"))
+    assert re.search(r"entered by a person Positive .* 80\.0% CAP range 71–80% .* Strong .* 8 / 8", headline)
+    assert not re.search("H-score|interval|Tumour nuclei", headline)
+    told = "entered by Dr <b> on 2027-01-04 09:30+01:00. Reason: Seen."
+    assert told in statement(page)
+    assert (
+        f"{told} The automatic result was: {'Low positive, 5.0%' if counts[1] else 'Indeterminate. Only'}"
+        in words(page)
+    )
+    assert ("All scored tissue Low positive 5.0%" in words(page)) == bool(counts[1])
+    assert "80.0" not in part(page, "regions")
+
+
+def test_a_lifted_refusal_shows_who_lifted_what():
+    result = counted_result([400, 0, 600, 0])
+    refused = assess(result.cells, [], result.run, [WRONG_STAIN]).summary()
+    text = words(render_report(overridden(result, "refusal_lifted", refused)))
+    assert re.search(r"refusal lifted Positive .* lifted by Dr <b> .* was: Indeterminate. It is H&E", text)
+
+
+def test_tumour_stroma_and_examples_are_drawn_and_examples_are_not_scored(drawn):
+    examples = [
+        Region(shapely.Point(200, 200).buffer(60), "Nest", Role.TUMOR_EXAMPLE),
+        Region(shapely.Point(600, 400).buffer(60), "Scar", Role.STROMA_EXAMPLE),
+    ]
+    result = result_of(drawn, examples)
+    page = render_report(result, drawn)
+    assert re.findall(r'class="outline (\w+)"', part(page, "outlines")) == [
+        "tumor_area",
+        "tumor_example",
+        "stroma_example",
+    ]
+    assert "Examples were used" in part(page, "examples")
+    assert "with tumour and stroma examples" in statement(page)
+    assert "1 Nest Tumour example 2 Scar Stroma example All scored" in words(page)
+    left_out = np.count_nonzero(~result.cells.tumor)
+    assert np.count_nonzero(dots(page)[2] == 4) == left_out > 0
+    assert f"Left out as stroma {left_out}" in words(part(page, "result"))
 
 
 @pytest.mark.parametrize("pixel_size_um", [0.25, 0.35, 0.5])
@@ -85,18 +227,68 @@ def test_a_low_result_shows_each_positive_nucleus_in_the_centre_of_its_picture(p
     assert all(is_brown(crop, 24, 24) for crop in crops)
 
 
-def test_dots_lie_on_nuclei_of_their_class():
-    slide = draw_slide(1300, 900, pixel_size_um=0.25)
-    page = render_report(result_of(slide, pixel_size_um=0.25), slide)
+@pytest.mark.parametrize("regions", [[], [Region(shapely.box(601, 333, 1700, 1250))]])
+def test_dots_lie_on_nuclei_of_their_class_in_the_fields_and_in_the_viewer(regions):
+    slide = draw_slide(1800, 1300, pixel_size_um=0.25)
+    result = result_of(slide, regions, pixel_size_um=0.25)
+    page = render_report(result, slide)
     assert not part(page, "positives")
-    fields = part(page, "fields").split("<figure")[1:]
-    assert len(fields) > 1
-    for field in fields:
+    for field in part(page, "fields").split("<figure")[1:]:
         [picture] = pictures(field)
+        left, top = map(int, re.search(r'viewBox="(\d+) (\d+)', field).groups())
         for key in "NS":
-            path = re.search(rf'data-class="{key}"[^>]* d="([^"]*)"', field)[1]
-            dots = [(int(float(x)), int(float(y))) for x, y in re.findall(r"M([\d.]+) ([\d.]+)", path)]
-            assert {is_brown(picture, *dot) for dot in dots} == {key == "S"}
+            path = re.search(rf'id="dots-.{key}" d="([^"]*)"', field)[1]
+            points = [(int(x) - left, int(y) - top) for x, y in re.findall(r"M(\d+)\.5 (\d+)", path)]
+            assert {is_brown(picture, *point) for point in points} == {key == "S"}
+    tiles = {key: pictures(url)[0] for key, url in viewer(page)["layers"][0]["tiles"].items()}
+    seen = [
+        (mark, is_brown(tiles[f"{x // 256},{y // 256}"], x % 256, y % 256))
+        for x, y, mark in zip(*dots(page), strict=True)
+    ]
+    assert len(seen) == len(result.cells)
+    assert {pair for pair in seen if pair[0] in (0, 3)} == {(0, False), (3, True)}
+
+
+def test_one_core_of_a_large_slide_shows_and_reads_only_its_surroundings(drawn):
+    slide, core = EndlessSlide(drawn.pixels, 60_000), shapely.Point(41_000, 21_000).buffer(1000)
+    x_px, y_px = np.random.default_rng(0).random((2, 4000)) * 2000 + [[40_000], [20_000]]
+    result = assess(Cells.of(x_px, y_px, 2), [Region(core, "B7")], run_of(60_000, 60_000))
+    page = render_report(changed(result, overview=slide.overview(2000)), slide)
+    assert shapely.box(39_800, 19_800, 42_200, 22_200).contains(
+        shapely.union_all([shapely.box(*b) for b in slide.reads])
+    )
+    assert has_detail(page, *dots(page)[:2]).all()
+    assert "Only the outlined part" in page
+
+
+def scattered(side_px, count, positives):
+    result = counted_result([count - positives, 0, positives, 0], side_px=side_px)
+    return changed(result, cells=replace(result.cells, dab_od=np.float32(0.25 * result.cells.grade)))
+
+
+def test_a_slide_too_large_for_full_detail_keeps_it_for_positives_and_doubtful_places(drawn):
+    result = scattered(8000, 30_000, 120)
+    is_doubtful = (result.cells.x_px > 7800) & (result.cells.y_px > 7800)
+    result.cells.dab_od[is_doubtful] = 0.19
+    page = render_report(result, EndlessSlide(drawn.pixels, 8000))
+    x_px, y_px, marks = dots(page)
+    assert len(marks) == 30_000
+    assert not has_detail(page, x_px, y_px).all()
+    for shift in -50, 0, 50:
+        assert has_detail(page, *((axis[marks > 0] + shift).clip(0, 7999) for axis in (x_px, y_px))).all()
+    assert has_detail(page, [7900], [7900]).all()
+    ground = viewer(page)["layers"][0]
+    assert (ground["reduction"], len(ground["tiles"])) == (2, 16 * 16)
+    assert 100 < re.search('id="rings" d="([^"]*)"', page)[1].count("M") <= 120
+    assert len(page.encode()) < 15_000_000
+
+
+def test_a_server_is_asked_for_few_windows(drawn):
+    slide = EndlessSlide(drawn.pixels, 30_000, waiting_readers=6)
+    page = render_report(scattered(30_000, 50_000, 25_000), slide)
+    assert 6 < len(slide.reads) <= 16 + 4 * 5
+    assert max(max(box.width, box.height) for box in slide.reads) == 1280
+    assert all(picture.std() > 10 for picture in pictures(part(page, "gallery") + part(page, "fields")))
 
 
 def test_the_map_is_hot_where_the_positives_are():
@@ -136,7 +328,11 @@ def test_a_corrected_result_shows_both_scores(changes, told):
 
 def test_a_table_with_no_record_gets_a_report():
     run = Run(marker=Marker.PR, method=MethodName.DEFAULT, software_version="0")
-    page = render_report(assess(Cells.of(np.arange(200) - 50, 3, 2), [], run))
+    flag = Flag("no_record", "This table came with no record.")
+    page = render_report(assess(Cells.of(np.arange(200) - 50, 3, 2), [], run, [flag]))
+    assert words(page).index(flag.message) < words(page).index("PR status")
+    assert flag.message in statement(page)
+    assert len(dots(page)[0]) == 200
     assert "PR status Positive" in words(page)
     assert "without the image" in page
     assert "None" not in words(page)
@@ -158,7 +354,7 @@ def test_names_stay_text(drawn):
     name = '<script>alert("x")</script>{{ 7 * 7 }}'
     regions = [Region(shapely.box(0, 0, 700, 500), name), Region(shapely.box(900, 900, 990, 990), f"{name}2")]
     page = render_report(result_of(drawn, regions, image=name, reader_notes={name: name}), drawn)
-    assert page.count("<script>") == 1
+    assert "<script>alert" not in page
     assert name in words(part(page, "regions"))
 
 
@@ -167,7 +363,7 @@ def test_the_same_result_gives_the_same_page_from_few_reads(low_drawn):
     counting = replace(low_drawn)
     counting.read = lambda box, reduction: boxes.append(box) or low_drawn.read(box, reduction)
     assert render_report(result_of(low_drawn), counting) == render_report(result_of(low_drawn), low_drawn)
-    assert len(boxes) <= 6
+    assert len(boxes) == 1
 
 
 @settings(max_examples=25)
@@ -180,4 +376,4 @@ def test_any_few_nuclei_on_or_off_the_slide_give_a_page(drawn, nuclei):
     cells = Cells.of(*np.array(nuclei).reshape(-1, 4).T, dab_od=0.1)
     page = render_report(assess(cells, [], run_of()), drawn)
     assert pictures(part(page, "fields"))
-    assert not re.search(r"\b(nan|inf)\b", re.sub(r"base64,[^\"]+", "", page))
+    assert not re.search(r"\b(nan|inf)\b", re.sub(r"base64,[^\"]+|<script.*", "", page, flags=re.DOTALL))
