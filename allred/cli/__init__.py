@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from allred.cli import bundle, compare, cytomine, demo, override, rescore, score
+from allred.cli import bundle, compare, cytomine, demo, override, rescore, score, validate
 from allred.cli.train import train
 from allred.errors import AllredError
 
@@ -21,6 +21,7 @@ app.command()(rescore.rescore)
 app.command()(override.override)
 app.command()(compare.compare)
 app.command()(compare.agreement)
+app.command()(validate.validate)
 app.command()(train)
 app.command()(bundle.bundle)
 app.add_typer(cytomine.app)

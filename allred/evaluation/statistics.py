@@ -64,13 +64,12 @@ def weighted_kappa(
     a, b = np.searchsorted(scale, np.asarray(first)), np.searchsorted(scale, np.asarray(second))
     if len(a) < 2 or not np.ptp([a, b]):
         return None, None
-    if (a == b).all():
-        return 1.0, None  # every resample is perfect too, and an interval of no width would mislead
     table = np.zeros((len(scale),) * 2)
     np.add.at(table, (a, b), 1)
     resampled = np.random.default_rng(0).multinomial(len(a), table.ravel() / len(a), _RESAMPLES)
     low, high = np.nanpercentile(_kappa(resampled.reshape(-1, *table.shape)), [2.5, 97.5]).tolist()
-    return float(_kappa(table[None])[0]), (low, high)
+    # As with perfect agreement, every resample may be alike, and an interval of no width would mislead.
+    return float(_kappa(table[None])[0]), (low, high) if high - low > 1e-9 else None
 
 
 def _kappa(tables: NDArray) -> NDArray[np.float64]:

@@ -205,10 +205,10 @@ def _chosen_columns(sheet: Sheet, reader: str | None) -> tuple[dict[int, Heading
         chosen = chosen or [column for column, named in candidates.items() if not named.owner]
     if not chosen:
         whose = f" by {reader!r}" if reader else ""
+        among = f", among {names_text(sheet.header)}" * bool(sheet.header)
         raise AllredError(
-            f"There are no manual reads{whose} in {sheet.name}, among: "
-            f"{names_text(sheet.header) or 'nothing'}. Name each {sheet.column_word} for what it holds, such "
-            "as 'Manual percent' or 'Manual Allred', or choose a reader's with --reader."
+            f"There are no manual reads{whose} in {sheet.name}{among}. Name each {sheet.column_word} for "
+            "what it holds, such as 'Manual percent' or 'Manual Allred', or choose a reader's with --reader."
         )
     return {c: candidates[c] for c in chosen}, [sheet.header[c] for c in candidates if c not in chosen]
 
