@@ -19,7 +19,7 @@ _TILE_BYTES = 22_000
 _REDUCTIONS = (2, 4)
 _GROUND_SHARE = 0.8
 _SURROUNDINGS_PX = 64
-# A server is asked again for a sixth of the windows that were scored, within these bounds.
+# A server is asked again for a sixth of the tissue, in no fewer and no more windows than these.
 _REMOTE_SHARE, _REMOTE_WINDOWS = 1 / 6, (6, 16)
 
 
@@ -80,7 +80,8 @@ class Wishes:
         rank, needed = ranks[*(tiles // WINDOW_TILES).T], self.needed[*tiles.T]
         order = np.lexsort((rank, ~self.by_positives[*tiles.T], ~needed))
         if is_remote:
-            order = order[(needed | (rank < np.clip(_REMOTE_SHARE * held.sum(), *_REMOTE_WINDOWS)))[order]]
+            windows = np.clip(_REMOTE_SHARE * self.tissue.sum() / WINDOW_TILES**2, *_REMOTE_WINDOWS)
+            order = order[(needed | (rank < windows))[order]]
         return tiles[order[: max(room_bytes // _TILE_BYTES, np.count_nonzero(needed))]]
 
 

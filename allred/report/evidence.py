@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from allred import quality
+from allred import overrides, quality
 from allred.result import Flag, Reading, Summary
 from allred.scoring import Status
 
@@ -11,8 +11,8 @@ SYNTHETIC = Flag("synthetic", "The image is synthetic: it was drawn by a program
 """A result with this flag gets a banner."""
 
 _BANNERS = (SYNTHETIC.code, "no_record")
-# The page tells of an override in a part of its own.
-_TOLD_ELSEWHERE = (*_BANNERS, "override")
+# The page tells of each in a part of its own.
+_TOLD_ELSEWHERE = (*_BANNERS, overrides.OVERRIDE, "examples_used")
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Evidence:
             is_low=is_scored and not counted.counts.is_over_10_percent,
             reasons=reasons(result),
             cautions=[flag for flag in cautions if is_scored or not _implies_a_score(flag)],
-            banners=[flag for flag in result.flags if flag.code in _BANNERS],
+            banners=[flag for flag in counted.flags if flag.code in _BANNERS],
         )
 
 

@@ -9,6 +9,7 @@ from allred.regions.tumor_area import tumor_area
 from allred.report import drawing
 from allred.report.scene import Scene
 from allred.result import Result
+from allred.slides.readers.pyramid import averaged
 
 TUMOR_AREA = "tumor_area"
 """Beside the roles of regions, the kind of outline that surrounds what was counted as tumour."""
@@ -17,6 +18,7 @@ _MAP_SQUARES = 56
 _SMALLEST_SQUARE_PX = 100
 _MAX_VERTICES = 30_000
 _RINGS_ACROSS = 80
+_LOCATOR_PX = 400
 # The steps are Allred's proportion scores.
 POSITIVITY_COLOURS = {
     "under 1%": "#3B5BA9",
@@ -66,6 +68,17 @@ def outlines(result: Result, scene: Scene, with_tumor_area: bool) -> list[Outlin
             x_px, y_px = vertices[vertices[:, 1].argmin()]
             found.append(Outline(region.role, drawing.svg_path(area.boundary), number, (x_px, y_px)))
     return found
+
+
+def locator(result: Result, scene: Scene) -> str | None:
+    """The whole slide, small, if the scene is a small part of it. Not for a microarray's core."""
+    is_small_part = 2 * scene.box.width * scene.box.height < scene.whole.width * scene.whole.height
+    if result.overview is None or not is_small_part or "core" in result.run.reader_notes:
+        return None
+    stride = max(1, max(result.overview.shape) // (2 * _LOCATOR_PX))
+    return drawing.jpeg_url(
+        averaged(np.ascontiguousarray(result.overview[::stride, ::stride]), 2), quality=75
+    )
 
 
 def positivity(scene: Scene) -> Positivity:

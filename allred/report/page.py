@@ -73,6 +73,7 @@ def _figures(result: Result, slide: Slide | None, evidence: Evidence) -> dict[st
         "closeups": closeups,
         "problem": problem,
         "backdrop": backdrop,
+        "locator": maps.locator(result, scene),
         "outlines": outlines,
         "positivity": maps.positivity(scene) if evidence.is_scored else None,
         "rings": rings,

@@ -19,7 +19,7 @@ from allred.slides.slide import UNSCANNED, Box, PixelSize, Rgb, Slide
 
 _BACKDROP_PX = 1280
 # Where it is all that the viewer has of most of the slide.
-_LARGE_BACKDROP_PX = 2560
+_LARGE_BACKDROP_PX = 3300
 _DETAIL_QUALITY, _GROUND_QUALITY = 80, 72
 _KEY_BYTES = 16
 # Lost from the darkest channel, of 255, over a tile.

@@ -36,8 +36,8 @@ class Scene:
     step_px: tuple[float, float]
     """Full-resolution pixels in one of ours, across and down."""
     pixel_um: float | None
-    is_cropped: bool
-    """Part of the slide lies outside."""
+    whole: Box
+    """The slide, in the same grid; empty if its size is not known."""
     cells: Cells
     in_control: Mask
     x_px: Rows
@@ -78,8 +78,11 @@ class Scene:
         # NO_REGION is -1, so it picks the last of these.
         in_control = np.array([*(r.role is Role.CONTROL for r in result.regions), False])[cells.region]
         pixel_um = step[0] * stated.x_um if stated else None
-        is_cropped = all(size_px) and box != whole
-        return cls(box, step, pixel_um, is_cropped, cells, in_control, x_px.astype(int), y_px.astype(int))
+        return cls(box, step, pixel_um, whole, cells, in_control, x_px.astype(int), y_px.astype(int))
+
+    @property
+    def is_cropped(self) -> bool:
+        return not self.whole.is_empty and self.box != self.whole
 
     @property
     def bounds(self) -> Box:

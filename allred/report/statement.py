@@ -25,7 +25,7 @@ _CONTROLS = {
 def cap_statement(result: Summary, evidence: Evidence, day: date) -> str:
     run = result.run
     sentences = [
-        f"Slide {run.image or 'not recorded'}.",
+        f"Slide {wording.slide_name(run) or 'not recorded'}.",
         f"{_RECEPTORS[run.marker]} status: {'; '.join(_findings(result))}.",
         *(flag.message for flag in evidence.reasons),
         f"Control: {_CONTROLS[result.control]}.",

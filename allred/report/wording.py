@@ -1,7 +1,7 @@
 """The parts of a reading in words, the same in the report and in the terminal."""
 
 import math
-from datetime import datetime
+from datetime import UTC, datetime
 
 from allred import scoring
 from allred.display import percent_text, status_text
@@ -66,7 +66,7 @@ def override(given: Override) -> str:
         if given.kind == "own_score"
         else "The software's refusal to score was lifted"
     )
-    when = datetime.fromisoformat(given.at).isoformat(" ", "minutes")
+    when = f"{datetime.fromisoformat(given.at).astimezone(UTC):%Y-%m-%d %H:%M} UTC"
     reason = f" Reason: {given.reason.rstrip('.')}." if given.reason else ""
     return f"{deed} by {given.by} on {when}.{reason}"
 
@@ -91,6 +91,12 @@ def headline(reading: Reading) -> str:
     if reading.allred is None:
         return status
     return f"{status}, {percent(reading.percent_positive)}, Allred {allred(reading)}"
+
+
+def slide_name(run: Run) -> str:
+    """Empty if it is not known."""
+    core = run.reader_notes.get("core")
+    return ", ".join(filter(None, [run.image, core and f"core {core}"]))
 
 
 def pixel_size(run: Run) -> str:

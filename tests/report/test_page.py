@@ -17,9 +17,9 @@ from allred import AllredError, Region, Role
 from allred.assessment import assess
 from allred.cells import Cells
 from allred.demo import draw_slide
+from allred.overrides import Decision, OwnScore, Step
 from allred.report.page import render_report
-from allred.result import Correction, Flag, Override, Run
-from allred.scoring import Allred, Status
+from allred.result import Correction, Flag, Run
 from allred.settings import Marker, MethodName
 from tests.report.results import EndlessSlide, counted_result, result_of, run_of
 
@@ -165,37 +165,27 @@ def test_the_statement_has_caps_fields_the_slide_the_control_and_the_cautions():
     assert f"Report of {date.today()}" in words(page)
 
 
-def overridden(result, kind, automatic):
-    override = Override(
-        kind=kind, by="Dr <b>", at="2027-01-04T09:30:12+01:00", reason="Seen", automatic=automatic
-    )
-    return changed(result, override=override)
-
-
 @pytest.mark.parametrize("counts", [[950, 50, 0, 0], [20, 0, 0, 0], [0, 0, 0, 0]])
 def test_a_persons_own_score_is_kept_apart_from_the_count(counts, drawn):
-    counted = counted_result(counts, side_px=570)
-    own = {"status": Status.POSITIVE, "percent_positive": 80.0, "allred": Allred(5, 3, 8), "h_score": None}
-    result = changed(counted, **own, percent_positive_all_nuclei=None, flags=())
-    page = render_report(overridden(result, "own_score", counted.summary()), drawn)
+    decision = Decision(OwnScore.parse("80", "strong"), "Dr <b>", "Seen")
+    result = decision.applied_to(counted_result(counts, side_px=570))
+    result = changed(result, override=changed(result.override, at="2027-01-04T09:30:12+01:00"))
+    page = render_report(result, drawn)
     headline = words(part(page, "result"))
     assert re.search(r"entered by a person Positive .* 80\.0% CAP range 71–80% .* Strong .* 8 / 8", headline)
     assert not re.search("H-score|interval|Tumour nuclei", headline)
-    told = "entered by Dr <b> on 2027-01-04 09:30+01:00. Reason: Seen."
+    told = "entered by Dr <b> on 2027-01-04 08:30 UTC. Reason: Seen."
     assert told in statement(page)
-    assert (
-        f"{told} The automatic result was: {'Low positive, 5.0%' if counts[1] else 'Indeterminate. Only'}"
-        in words(page)
-    )
+    automatic = "Low positive, 5.0%" if counts[1] else "Indeterminate. Only"
+    assert f"{told} The automatic result was: {automatic}" in words(page)
     assert ("All scored tissue Low positive 5.0%" in words(page)) == bool(counts[1])
     assert "80.0" not in part(page, "regions")
 
 
 def test_a_lifted_refusal_shows_who_lifted_what():
-    result = counted_result([400, 0, 600, 0])
-    refused = assess(result.cells, [], result.run, [WRONG_STAIN]).summary()
-    text = words(render_report(overridden(result, "refusal_lifted", refused)))
-    assert re.search(r"refusal lifted Positive .* lifted by Dr <b> .* was: Indeterminate. It is H&E", text)
+    refused = assess(counted_result([400, 0, 600, 0]).cells, [], run_of(), [WRONG_STAIN])
+    text = words(render_report(Decision(Step.LIFT, "Dr <b>").applied_to(refused)))
+    assert re.search(r"refusal lifted Positive .* lifted by Dr <b> .* was: Indeterminate.* It is H&E", text)
 
 
 def test_tumour_stroma_and_examples_are_drawn_and_examples_are_not_scored(drawn):
@@ -253,7 +243,11 @@ def test_one_core_of_a_large_slide_shows_and_reads_only_its_surroundings(drawn):
     slide, core = EndlessSlide(drawn.pixels, 60_000), shapely.Point(41_000, 21_000).buffer(1000)
     x_px, y_px = np.random.default_rng(0).random((2, 4000)) * 2000 + [[40_000], [20_000]]
     result = assess(Cells.of(x_px, y_px, 2), [Region(core, "B7")], run_of(60_000, 60_000))
-    page = render_report(changed(result, overview=slide.overview(2000)), slide)
+    result = changed(result, overview=slide.overview(2000))
+    assert pictures(part(render_report(result, slide), "locator"))
+    page = render_report(changed(result, run=changed(result.run, reader_notes={"core": "B7"})), slide)
+    assert not part(page, "locator")
+    assert "<h1>case.tif, core B7</h1>" in page
     assert shapely.box(39_800, 19_800, 42_200, 22_200).contains(
         shapely.union_all([shapely.box(*b) for b in slide.reads])
     )
