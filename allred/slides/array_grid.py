@@ -21,7 +21,7 @@ MAX_TILT_DEGREES = 12
 
 _RADII_UM = np.geomspace(70, 2000, 44)
 _FINEST_UM = 7
-_SPILL_UM = 24
+SPILL_UM = 24
 _CELLS_IN_RADIUS = 5
 _MAX_CELLS = 1200
 # The share of a circle that the edge of the tissue follows. Half a core gives 0.5, and a square 0.3.
@@ -56,7 +56,7 @@ class Discs:
             )
         pieces = _polygons(mask, step_um)
         # The mask spills over the tissue's edge, and would close the gaps between cores.
-        spill = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(_SPILL_UM / step_um[0]) + 1,) * 2)
+        spill = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(SPILL_UM / step_um[0]) + 1,) * 2)
         edges = cv2.findContours(cv2.erode(mask, spill), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
         radii = _RADII_UM[extent.max() * _CELLS_IN_RADIUS / _RADII_UM <= _MAX_CELLS]
         radii = radii[radii < 0.6 * extent.min()]
@@ -71,7 +71,7 @@ class Discs:
         deep = np.argwhere(depth[::4, ::4] > 2.2 * radius)[:, ::-1] * 4 * step_um
         sections = shapely.union_all(pieces[shapely.intersects(pieces, shapely.multipoints(deep))])
         is_core = ~shapely.contains_xy(sections, *centres.T)
-        return cls(centres[is_core], arcs[is_core], float(radius) + _SPILL_UM / 2, pieces, sections)
+        return cls(centres[is_core], arcs[is_core], float(radius) + SPILL_UM / 2, pieces, sections)
 
 
 def _polygons(mask: NDArray[np.uint8], step_um: Points) -> NDArray[np.object_]:

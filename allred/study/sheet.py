@@ -1,6 +1,7 @@
 """A sample sheet: a row for each image, with any of its patient, marker, pixel size, regions and map."""
 
 import math
+import unicodedata
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -60,12 +61,12 @@ def read_sheet(sheet: Path, among: Sequence[Path] = ()) -> tuple[list[Sample], l
         names: dict[str, list[Path]] = {}
         for image in among or images_in([sheet.parent]):
             for name in {image.name, image.stem, image.stem.removesuffix(".ome")}:
-                names.setdefault(name.casefold(), []).append(image)
+                names.setdefault(_plain(name), []).append(image)
         return names
 
     def image_of(text: str) -> tuple[Path, str]:
         path = file(text)
-        found = by_name().get(text.casefold(), []) if among or not path.exists() else []
+        found = by_name().get(_plain(text), []) if among or not path.exists() else []
         if len(found) > 1:
             return real_path(
                 path
@@ -87,7 +88,7 @@ def read_sheet(sheet: Path, among: Sequence[Path] = ()) -> tuple[list[Sample], l
         if not name:
             raise AllredError(f"{sheet.name}, row {number}, names no image. Fill it in, or delete the row.")
         image, error = image_of(name)
-        markers = markers_in(marker)
+        markers = markers_in(_plain(marker))
         if marker and len(markers) != 1:
             error = f"{sheet.name}, row {number}: {marker[:40]!r} is not ER or PR. Correct or delete the row."
         sample = Sample(
@@ -106,3 +107,8 @@ def read_sheet(sheet: Path, among: Sequence[Path] = ()) -> tuple[list[Sample], l
     return list(samples.values()), [
         name for column, name in enumerate(table.header) if name and column not in used
     ]
+
+
+def _plain(text: str) -> str:
+    """The same however a keyboard or a file system wrote it."""
+    return unicodedata.normalize("NFKC", text).casefold()

@@ -1,3 +1,4 @@
+import csv
 import socket
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import pytest
 
 from allred.demo import draw_slide
 from tests.report.results import allred_command, run_allred
+from tests.study.arrays import build_array, drawn_core
 
 pytestmark = pytest.mark.full
 distributed = pytest.importorskip("distributed")
@@ -49,6 +51,27 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(tmp_path):
     for image in images:
         for name in "cells.csv", "cells.geojson", "report.html":
             assert (remote / image.name / name).read_bytes() == (local / image.name / name).read_bytes()
+
+
+def test_arrays_give_the_same_patients_on_a_cluster(tmp_path):
+    for marker, percents in ("ER", (80, 0, 5)), ("PR", (5, 0, 40)):
+        cores = {(r, c): drawn_core(percents[c]) for r, c in [(0, 0), (0, 1), (0, 2), (1, 0), (1, 2)]}
+        build_array(cores, tilt=3)[0].save(tmp_path / f"tma_{marker}.tif")
+    (tmp_path / "map.csv").write_text("P1,P2,P3\nP1,P2,P3")
+    arguments = ["score", *sorted(tmp_path.glob("*.tif")), "--tma-map", tmp_path / "map.csv", "--out"]
+    local, remote = tmp_path / "local/out", tmp_path / "remote/out"
+    assert run_allred(*arguments, local).returncode == 0
+    with distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        assert run_allred(*arguments, remote, "--scheduler", cluster.scheduler_address).returncode == 0
+    patients = list(csv.DictReader((remote / "patients.csv").read_text().splitlines()))
+    assert [(row["er_status"], row["pr_status"]) for row in patients] == [
+        *(("positive", "positive"), ("negative", "negative"), ("low_positive", "positive"))
+    ]
+    for file in local.rglob("*"):
+        if file.suffix in (".csv", ".html", ".jpg", ".geojson"):
+            assert (remote / file.relative_to(local)).read_bytes() == file.read_bytes()
 
 
 def test_an_absent_scheduler_is_a_clear_error(image_at, out, monkeypatch):

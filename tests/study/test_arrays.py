@@ -122,6 +122,13 @@ def test_a_bad_core_costs_only_itself():
     assert results[1].percent_positive == pytest.approx(60, abs=3)
 
 
+def test_a_negative_core_takes_no_stain_from_larger_ones_that_touch_it():
+    cores = {(r, c): drawn_core(95, 560) if (r + c) % 2 else drawn_core(0) for r, c in np.ndindex(2, 3)}
+    array = Microarray(build_array(cores, pitch=0.92, tilt=3)[0], Settings())
+    between_three = array.layout().cores[4]
+    assert array.score(between_three).result.counts.positive == 0
+
+
 def test_an_unstained_positive_control_declines_the_negative_cores(array, score, written, rows):
     score(array[0], "--tma-map", written("map.csv", "P1,positive control,P3\nP4,-,P6"))
     statuses = {name: row["er_status"] for name, row in rows("patients.csv", "patient").items()}

@@ -11,7 +11,7 @@ from shapely.geometry.base import BaseGeometry
 
 from allred.errors import AllredError
 from allred.result import Flag
-from allred.slides.array_grid import MAX_TILT_DEGREES, OFF_GRID, ROUND_ARC, Discs, Lattice, Points
+from allred.slides.array_grid import MAX_TILT_DEGREES, OFF_GRID, ROUND_ARC, SPILL_UM, Discs, Lattice, Points
 from allred.slides.slide import PixelSize
 from allred.slides.tissue import Tissue
 from allred.study.arrays.names import name_at
@@ -21,12 +21,14 @@ _LEAST_TISSUE = 0.08
 _SOLID_TISSUE = 0.25
 # In radii: what is surely a core's own, and how far its fragments may have drifted.
 _OWN, _REACH = 1.15, 1.5
+_SHARED_BORDER = 0.06
+_NECK_OFFSETS = np.array(sorted(np.linspace(-0.3, 0.3, 13), key=abs))
 _BORDER_UM = 15.0
 _REMEDY = "Lay the grid out in QuPath (TMA dearrayer), export its cores as GeoJSON, and give that with --roi."
 
 _TOUCHING = Flag(
     "core_touching",
-    "This core touches another. They were parted midway, and a strip along the border was left out.",
+    "This core touches another. A strip where they meet was left out. Check the dots beside it.",
     from_image=True,
 )
 _OFF_GRID = Flag(
@@ -165,23 +167,41 @@ def _outlines(centres: Points, gaps: Points, discs: Discs) -> Iterator[tuple[Bas
     radius, points, pieces = discs.radius, shapely.points(centres), shapely.STRtree(discs.pieces)
     vacant = shapely.STRtree(shapely.buffer(shapely.points(gaps), radius))
     for point, centre in zip(points, centres, strict=True):
-        cell = _nearest_to(centre, centres, 2 * radius)
+        cell = _nearest_to(centre, centres, radius)
         reach, own = point.buffer(_REACH * radius), point.buffer(_OWN * radius)
         reach = (reach - shapely.union_all(vacant.geometries[vacant.query(reach)])) | own
         near = shapely.union_all(shapely.intersection(discs.pieces[pieces.query(reach)], reach))
+        touches = near.buffer(-SPILL_UM).intersects(cell.boundary)
+        if touches:
+            # One stained nucleus in a hundred changes a status, so a wide strip is left out where cores meet.
+            cell = _nearest_to(centre, centres, radius, near).buffer(-_SHARED_BORDER * radius)
         cell_inside = cell.buffer(-_BORDER_UM)
         # Scraps beyond the core's own disc may be a neighbour's.
         parts = shapely.get_parts(near & cell_inside)
         tissue = shapely.GeometryCollection(list(parts[shapely.intersects(parts, own)]))
         outline = tissue.convex_hull
-        yield outline, tissue.area, (near & own).intersects(cell.boundary)
+        yield outline, tissue.area, touches
 
 
-def _nearest_to(centre: Points, centres: Points, reach: float) -> BaseGeometry:
-    """A Voronoi cell. The library's fails on a regular grid, where four centres share each circle."""
-    cell = shapely.box(*(centre - reach), *(centre + reach))
+def _nearest_to(
+    centre: Points, centres: Points, radius: float, tissue: BaseGeometry | None = None
+) -> BaseGeometry:
+    """A Voronoi cell; the library's fails on a regular grid, where four centres share each circle.
+
+    A larger neighbour reaches past the middle. So given the tissue, a side stops at any nearer neck.
+    """
+
+    def placed(points: NDArray[np.complex128]) -> Points:
+        return centre + np.stack([points.real, points.imag], axis=-1)
+
+    cell = shapely.box(*(centre - 2 * radius), *(centre + 2 * radius))
     steps = (centres - centre) @ [1, 1j]
-    for step in steps[(abs(steps) > 0) & (abs(steps) < 2 * reach)]:
-        beyond = step / 2 + step / abs(step) * 2 * reach * np.array([1j, -1j, 1 - 1j, 1 + 1j])
-        cell -= shapely.Polygon(centre + np.column_stack([beyond.real, beyond.imag]))
+    for step in steps[(abs(steps) > 0) & (abs(steps) < 4 * radius)]:
+        side, along = step / 2, step / abs(step) * radius
+        if tissue and abs(step) < 2.4 * radius:
+            cuts = shapely.linestrings(placed(side + along * (_NECK_OFFSETS[:, None] + [0.7j, -0.7j])))
+            side += along * min(
+                0, _NECK_OFFSETS[shapely.length(shapely.intersection(cuts, tissue)).round().argmin()]
+            )
+        cell -= shapely.Polygon(placed(side + 4 * along * np.array([1j, -1j, 1 - 1j, 1 + 1j])))
     return cell

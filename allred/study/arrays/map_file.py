@@ -25,7 +25,7 @@ _MAX_CHARACTERS = 2_000_000
 
 def read_core_map(source: Path | bytes, name: str = "") -> CoreMap:
     name = name or (source.name if isinstance(source, Path) else "The map")
-    text = read_text(source, name)
+    text = re.sub(r"^sep=.\s*\n", "\n", read_text(source, name))  # a spreadsheet's hint is no row
     if len(text) > _MAX_CHARACTERS:
         raise AllredError(
             f"{name} is over {_MAX_CHARACTERS:,} characters, too long for the map of one array."
@@ -34,7 +34,11 @@ def read_core_map(source: Path | bytes, name: str = "") -> CoreMap:
         by_separator = [_cells(text, separator) for separator in "\t;,|"]
     except csv.Error as error:
         raise AllredError(f"{name} is no table ({error}). Save it from a spreadsheet as CSV.") from error
-    if any(_is_list_header(row, []) for rows in by_separator for row in rows[:30]):
+    if any(
+        _is_list_header(row, []) or {"core", "patient"} & set(map(key_of, row))
+        for rows in by_separator
+        for row in rows[:30]
+    ):
         rows = _from_list(text, name)
     elif "\ufffd" in text:
         raise AllredError(f"{name} is not Unicode text. Save the file as CSV UTF-8.")
@@ -52,7 +56,7 @@ def columns_like(header: list[str], pattern: str) -> list[int]:
 
 
 def _cells(text: str, separator: str) -> list[list[str]]:
-    rows = csv.reader(text.splitlines(), delimiter=separator, skipinitialspace=True)
+    rows = csv.reader(text.splitlines(keepends=True), delimiter=separator, skipinitialspace=True)
     return [cells for row in rows if any(cells := [cell.strip() for cell in row])]
 
 
