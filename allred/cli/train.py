@@ -3,24 +3,33 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from allred.cli import options
+from allred.cli.validate import ReaderOption
 from allred.settings import MethodName
-from allred.training.options import TrainingOptions
+from allred.training.options import TrainingOptions, parse_grade_limits
 
-_SETS_HELP = "Folders with images.csv and points.csv, or results of `allred score` with corrected cells.csv."
+_SETS_HELP = (
+    "Folders with an images.csv, tables of images with a pathologist's percent and intensity, or results of "
+    "`allred score` with corrected cells.csv or example outlines."
+)
+GradeLimits = Annotated[
+    str | None,
+    Option("--grade-limits", metavar="W,M,S", help="Set the DAB limits by hand, as in 0.12,0.4,0.6."),
+]
 
 
 def train(
-    sets: Annotated[list[Path], Argument(metavar="SET...", help=_SETS_HELP)],
     out: Annotated[Path, Option("--out", metavar="MODEL_DIR", help="Folder for the new model.")],
+    sets: Annotated[list[Path] | None, Argument(metavar="SET...", help=_SETS_HELP)] = None,
+    grade_limits: GradeLimits = None,
     method: options.MethodOption = MethodName.DEFAULT,
     model: Annotated[
         Path | None, Option("--model", metavar="DIR", help="Start from this model, not the shipped one.")
     ] = None,
     fine_tune: Annotated[
-        bool, Option("--fine-tune", help="Default method: train its network too, not only the grade limits.")
+        bool, Option("--fine-tune", help="Default method: train its networks too, which takes minutes.")
     ] = False,
     from_scratch: Annotated[
         bool, Option("--from-scratch", help="A paper's method: ignore the starting model's weights.")
@@ -35,13 +44,15 @@ def train(
         Path | None,
         Option("--images", metavar="DIR", help="Where the scored images are, if they have moved."),
     ] = None,
+    reader: ReaderOption = None,
+    meaning: options.MeaningOption = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the model in MODEL_DIR.")] = False,
     seed: Annotated[int, Option("--seed", metavar="N", min=0, help="Of the split and the fitting.")] = 0,
     workers: options.WorkersOption = None,
 ) -> None:
-    """Make a model folder from dots graded N, W, M or S.
+    """Make a model folder from your dots, example outlines, or pathologist's scores.
 
-    Some images are kept apart, and the model is compared on them with the one it started from.
+    It is compared with the model it started from, on images that the fit has not seen.
 
     Example: allred train our-dots --out our-model
     """
@@ -51,15 +62,19 @@ def train(
         fine_tune=fine_tune,
         from_scratch=from_scratch,
         grades_from_dab=grades_from_dab,
+        grade_limits_od=parse_grade_limits(grade_limits),
         overwrite=overwrite,
         seed=seed,
         workers=workers,
     )
+    if not (sets or grade_limits):
+        raise BadParameter("Name what to learn from, or give --grade-limits.", param_hint="SET")
     from allred.cli.readout import say
     from allred.training import trainer
     from allred.training.sets import read_sets
 
-    record = trainer.train(read_sets(sets, mpp, images), out, chosen, lambda step: say(step, is_error=True))
+    slides = read_sets(sets or [], mpp, images, meaning or (), reader)
+    record = trainer.train(slides, out, chosen, lambda step: say(step, is_error=True))
     say(record.text())
     if record.reports:
         say(f"Reports in {out}: {', '.join(record.reports)}")

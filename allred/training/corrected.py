@@ -1,4 +1,4 @@
-"""A result of `allred score`, with the cell table as people corrected it, as a labelled slide."""
+"""A result of `allred score`, with whatever people corrected, outlined or entered, as a labelled slide."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -8,13 +8,14 @@ import numpy as np
 from allred.errors import AllredError
 from allred.methods.interface import EVERY_NUCLEUS_COUNTED
 from allred.report.files import CELLS_CSV, RESULT_JSON, read_summary
+from allred.result import Summary
 from allred.study.receipt import Receipt, content_id
-from allred.tables.points import UNKNOWN, Frame, read_points
-from allred.training.labelled import LabelledSlide
+from allred.tables.points import UNKNOWN, Frame, Points, read_points
+from allred.training.labelled import LabelledSlide, as_reviewed
 
 
 def result_folders(folder: Path) -> list[Path]:
-    """The folder itself if it is one image's result, or else those in it that a person has changed."""
+    """The folder itself if it is one image's result, or else those in it that a person has worked on."""
     if (folder / RESULT_JSON).is_file():
         return [folder]
     results = [record.parent for record in sorted(folder.glob(f"*/{RESULT_JSON}"))]
@@ -22,12 +23,12 @@ def result_folders(folder: Path) -> list[Path]:
     corrected = [
         result
         for result in results
-        if Receipt.read(result).changed(result, CELLS_CSV) or read_summary(result / RESULT_JSON).correction
+        if _is_corrected(result, summary := read_summary(result / RESULT_JSON)) or _teaches_otherwise(summary)
     ]
     if results and not corrected:
         raise AllredError(
-            f"No {CELLS_CSV} in {folder} has been corrected. Correct some, or name each image's own folder "
-            "to use its table as it is."
+            f"No {CELLS_CSV} in {folder} has been corrected, and no result has examples or a person's score. "
+            "Correct some, or name each image's own folder to use its table as it is."
         )
     return corrected
 
@@ -37,9 +38,12 @@ def corrected_slide(folder: Path, images: Path | None) -> LabelledSlide:
     run = summary.run
     if run.image is None:
         raise AllredError(f"{folder / RESULT_JSON} names no image. Train on results from `allred score`.")
-    dots = read_points(folder / CELLS_CSV, frame=Frame.of(run))
-    # Nobody reviews the grade of a nucleus that is not counted, so it would only echo the old model.
-    dots = replace(dots, grade=np.where(dots.tumor == 0, np.int8(UNKNOWN), dots.grade))
+    is_reviewed = _is_corrected(folder, summary) or not _teaches_otherwise(summary)
+    dots = (
+        as_reviewed(read_points(folder / CELLS_CSV, frame=Frame.of(run)))
+        if is_reviewed
+        else Points.of([], [])
+    )
     if any(flag.code == EVERY_NUCLEUS_COUNTED.code for flag in summary.flags):
         dots = replace(dots, tumor=np.where(dots.tumor == 1, np.int8(UNKNOWN), dots.tumor))  # nobody said so
     is_square = run.pixel_height_um in (None, run.pixel_size_um)
@@ -49,7 +53,24 @@ def corrected_slide(folder: Path, images: Path | None) -> LabelledSlide:
         dots,
         summary.outlines(),
         run.pixel_size_um if is_square else None,
+        percent_positive=summary.percent_positive if _has_own_score(summary) else None,
+        intensity=summary.allred.intensity if _has_own_score(summary) and summary.allred else None,
+        is_reviewed=is_reviewed,
     )
+
+
+def _is_corrected(folder: Path, summary: Summary) -> bool:
+    edits = summary.correction
+    is_edited = edits is not None and (edits.relabelled, edits.added, edits.deleted) != (0, 0, 0)
+    return is_edited or bool(Receipt.read(folder).changed(folder, CELLS_CSV))
+
+
+def _teaches_otherwise(summary: Summary) -> bool:
+    return _has_own_score(summary) or any(region.role.is_example for region in summary.regions)
+
+
+def _has_own_score(summary: Summary) -> bool:
+    return summary.override is not None and summary.override.kind == "own_score"
 
 
 def _image(folder: Path, name: str, images: Path | None) -> Path:

@@ -1,6 +1,7 @@
-"""A labelled slide beside what `analyze` finds on it."""
+"""A labelled slide beside the nuclei that a model finds on it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,12 +12,13 @@ from allred.errors import AllredError
 from allred.evaluation.matching import match_points
 from allred.pipeline import analyze
 from allred.quality import is_doubt
-from allred.scoring import Grade
+from allred.regions.areas import Membership
+from allred.scoring import Counts, Grade
 from allred.settings import Settings
 from allred.slides.pixel_size import checked_pixel_size
-from allred.slides.slide import Box
+from allred.slides.slide import Box, PixelSize
 from allred.tables.point_set import Points
-from allred.training.examples import UNGRADED
+from allred.training.examples import UNGRADED, UNKNOWN_TYPE
 from allred.training.labelled import LabelledSlide
 
 RADIUS_UM = 3.0
@@ -32,26 +34,28 @@ class Pairing:
     cell_rows: NDArray[np.intp]
     """Each dot of `dot_rows` lies on the cell at the same place here."""
     refusal: str | None
-    """Why the pixels cannot be scored, such as another stain; their DAB then means nothing."""
+    """Why the pixels cannot be scored, such as another stain."""
+    is_in_doubt: bool
+    """The model declines the score for its uncertain nuclei."""
 
     @classmethod
-    def of(cls, labelled: LabelledSlide, settings: Settings) -> Self:
+    def analyzed(cls, labelled: LabelledSlide, settings: Settings) -> Self:
         with labelled.opened() as slide:
             size = checked_pixel_size(slide, labelled.pixel_size_um)
-            result = analyze(slide, labelled.regions, replace(settings, pixel_size_um=labelled.pixel_size_um))
-        dots, cells = labelled.dots, result.cells
+            result = analyze(slide, labelled.scope, replace(settings, pixel_size_um=labelled.pixel_size_um))
+        refusals = [flag for flag in result.flags if flag.declines and flag.from_image]
+        refusal = next((flag.message for flag in refusals if not is_doubt(flag)), None)
+        return cls.of(labelled, result.cells, size, refusal, any(map(is_doubt, refusals)))
+
+    @classmethod
+    def of(
+        cls, labelled: LabelledSlide, cells: Cells, size: PixelSize, refusal: str | None, is_in_doubt: bool
+    ) -> Self:
+        dots_um, cells_um = (np.column_stack([t.x_px, t.y_px]) * size[:2] for t in (labelled.dots, cells))
         try:
-            rows = match_points(
-                np.column_stack([dots.x_px * size.x_um, dots.y_px * size.y_um]),
-                np.column_stack([cells.x_px * size.x_um, cells.y_px * size.y_um]),
-                RADIUS_UM,
-            )
+            return cls(labelled, cells, *match_points(dots_um, cells_um, RADIUS_UM), refusal, is_in_doubt)
         except AllredError as error:
             raise AllredError(f"{labelled.name}: {error}") from error
-        refusals = [flag for flag in result.flags if flag.declines and flag.from_image]
-        # A person's dots settle a doubt, so such an image is worth learning from.
-        refusal = next((flag.message for flag in refusals if not is_doubt(flag)), None)
-        return cls(labelled, cells, *rows, refusal)
 
     @property
     def paired_dots(self) -> Points:
@@ -60,6 +64,26 @@ class Pairing:
     @property
     def paired_cells(self) -> Cells:
         return self.cells[self.cell_rows]
+
+    @cached_property
+    def members(self) -> Membership:
+        return Membership(self.labelled.regions, self.cells.x_px, self.cells.y_px)
+
+    @property
+    def counts(self) -> Counts:
+        return self.cells[self.members.scored].tumor_counts()
+
+    @cached_property
+    def their_tumor(self) -> NDArray[np.int8]:
+        """For each cell, what people said: 1, 0 or `UNKNOWN_TYPE`. An example outline overrules a dot."""
+        dots, said = self.labelled.dots, np.full(len(self.cells), UNKNOWN_TYPE, np.int8)
+        if self.labelled.is_reviewed:
+            said[self.members.scored] = 0
+        # Where some dots are marked as not tumour, those that only have a stain are tumour.
+        is_implied = (dots.tumor == UNKNOWN_TYPE) & (dots.positive >= 0) & (dots.tumor == 0).any()
+        said[self.cell_rows] = np.where(is_implied, 1, dots.tumor)[self.dot_rows]
+        said[self.members.in_tumor_example], said[self.members.in_stroma_example] = 1, 0
+        return said
 
     def with_model_grades(self) -> LabelledSlide:
         """The slide, with the grade of its cell on each dot that had none."""
@@ -72,7 +96,7 @@ class Pairing:
         not_strong = np.flatnonzero((measured != UNGRADED) & (measured != Grade.S))
         measured[not_strong[self._is_nearly_black(dots[not_strong])]] = UNGRADED
         grade = np.where(dots.grade == UNGRADED, measured, dots.grade)
-        return replace(self.labelled, dots=replace(dots, grade=grade))
+        return replace(self.labelled, dots=Points.of(dots.x_px, dots.y_px, grade, dots.positive, dots.tumor))
 
     def _is_nearly_black(self, dots: Points) -> NDArray[np.bool_]:
         with self.labelled.opened() as slide:

@@ -1,16 +1,27 @@
 """What a training did. It is kept in the model folder as training.json, and shown as text."""
 
-from collections.abc import Callable
-
 from msgspec import Struct
 
 from allred.scoring import Counts, Grade
 from allred.settings import MethodName
 from allred.training.split import MIN_DOTS_OF_A_GRADE
 from allred.training.validation import Validation
+from allred.training.verdict import judge
 
 FORMAT_VERSION = 1
 RECORD = "training.json"
+
+_FIGURES = {
+    "Model": ("model_hash", ""),
+    "Error in percent positive": ("percent_error", ".1f"),
+    "Tumour nuclei kept": ("tumor_kept", ".1%"),
+    "Other nuclei kept": ("other_kept", ".1%"),
+    "Same positive or negative": ("stain_agreement", ".1%"),
+    "Same grade": ("grade_agreement", ".1%"),
+    "Same intensity": ("intensity_agreement", ".0%"),
+    "Detection F1": ("detection_f1", ".3f"),
+    "Images declined in doubt": ("images_in_doubt", "d"),
+}
 
 
 class TrainingRecord(Struct, frozen=True, kw_only=True):
@@ -20,37 +31,41 @@ class TrainingRecord(Struct, frozen=True, kw_only=True):
     seed: int
     training_images: list[str]
     validation_images: list[str]
+    folds: list[list[str]] = []
+    """In cross-validation, the images that were held out together. The model was then fitted on all."""
     training_dots: Counts
     model_labelled_dots: int
     """Dots, in training and validation, whose grade is the default method's and not a person's."""
+    changed: list[str] = []
+    """What differs from the starting model, in words."""
     before: Validation | None
     """None when there was no model to start from."""
-    after: Validation
+    after: Validation | None
+    """None when limits were set by hand, with no image."""
     is_better: bool | None
     notes: list[str]
     reports: list[str]
     """The method's own files for people, beside this record."""
 
     def text(self) -> str:
-        dots = ", ".join(f"{grade.name} {count}" for grade, count in self.training_dots.by_grade.items())
-        return "\n".join(
-            [
-                f"Method {self.method}, fitted on {_images(self.training_images)} ({dots}).",
-                f"Validated on {self.after.dots} dots in {_images(self.validation_images)} kept apart.",
-                "",
-                *self._table(),
-                "",
-                self.verdict(),
-                *self.cautions(),
-            ]
+        changed = [f"Changed: {'; '.join(self.changed)}."] if self.changed else []
+        if self.after is None:
+            return "\n".join([*changed, self.verdict(), *self.notes])
+        validated = (
+            f"Validated in {len(self.folds)} rounds, each image by a fit that had not seen it."
+            if self.folds
+            else f"Validated on {_images(self.validation_images)} kept apart."
         )
+        fitted = f"Method {self.method}, fitted on {_images(self.training_images)}."
+        table = self._table(self.after)
+        return "\n".join([fitted, *changed, validated, "", *table, "", self.verdict(), *self.cautions()])
 
     def verdict(self) -> str:
-        if self.is_better is None:
+        if self.after is None:
+            return "No image was given, so nothing was validated."
+        if self.before is None:
             return "There is no earlier model to compare with."
-        if self.is_better:
-            return "The new model is better than the starting one on the validation images."
-        return "The new model is no better than the starting one on the validation images. Keep the old one."
+        return judge(self.before, self.after)[1]
 
     def cautions(self) -> list[str]:
         cautions = list(self.notes)
@@ -59,35 +74,22 @@ class TrainingRecord(Struct, frozen=True, kw_only=True):
                 f"{self.model_labelled_dots} grades are model-labelled, from the default method's measured "
                 "DAB. Agreement with them is not accuracy."
             )
-        if scarce := [each.name for each in Grade if sum(self.after.confusion[each]) < MIN_DOTS_OF_A_GRADE]:
+        confusion = self.after.confusion if self.after and self.after.grade_agreement is not None else []
+        if scarce := [Grade(n).name for n, row in enumerate(confusion) if sum(row) < MIN_DOTS_OF_A_GRADE]:
             cautions.append(
                 f"The validation says little about {', '.join(scarce)}: fewer than {MIN_DOTS_OF_A_GRADE} "
                 "such dots were compared."
             )
         return cautions
 
-    def _table(self) -> list[str]:
-        figures: dict[str, Callable[[Validation], str]] = {
-            "Model": lambda side: side.model_hash,
-            "Detection F1": lambda side: f"{side.detection_f1:.3f}",
-            "Same grade": lambda side: _percent(side.grade_agreement),
-            "Same positive or negative": lambda side: _percent(side.stain_agreement),
-            "Found and same grade, F1": lambda side: f"{side.overall:.3f}",
-        }
-        if self.after.grade_limits_od:
-            figures["Grade limits (DAB OD)"] = lambda side: " ".join(
-                f"{limit:.3f}" for limit in side.grade_limits_od or ()
-            )
-        rows = [("", "Before", "After")] + [
-            (name, figure(self.before) if self.before else "-", figure(self.after))
-            for name, figure in figures.items()
-        ]
-        return [f"{name:<27}{before:>19}{after:>19}" for name, before, after in rows]
+    def _table(self, after: Validation) -> list[str]:
+        rows = [("", "Before", "After")]
+        for name, (figure, style) in _FIGURES.items():
+            old, new = (getattr(side, figure, None) for side in (self.before, after))
+            if new is not None:
+                rows.append((name, "-" if old is None else format(old, style), format(new, style)))
+        return [f"{name:<27}{old:>19}{new:>19}" for name, old, new in rows]
 
 
 def _images(names: list[str]) -> str:
     return f"{len(names)} image{'' if len(names) == 1 else 's'}"
-
-
-def _percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.1%}"

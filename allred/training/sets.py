@@ -1,4 +1,4 @@
-"""Reads the folders that `allred train` is given."""
+"""Reads the folders and tables that `allred train` is given."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,79 +10,98 @@ from allred.errors import AllredError, PixelSizeError
 from allred.regions.files import read_regions
 from allred.slides.files import open_slide
 from allred.slides.pixel_size import checked_pixel_size
+from allred.tables.images import IMAGE_COLUMNS
+from allred.tables.manual import Sheet
 from allred.tables.points import Frame, Points, read_points_by_image
 from allred.tables.source import read_text
 from allred.tables.table import Table, key_of, parse_table
 from allred.training.corrected import corrected_slide, result_folders
 from allred.training.labelled import LabelledSlide
+from allred.training.scores import slide_reads
 
 IMAGES_CSV = "images.csv"
 POINTS_CSV = "points.csv"
 REGIONS_FOLDER = "regions"
 
-_IMAGE_COLUMNS = ("image", "image name", "slide", "file", "filename")
 _SIZE_COLUMNS = ("mpp", "pixel size", "pixel size um", "pixel size μm")
+_PATIENT_COLUMNS = ("patient", "patient id", "case", "case id")
 _IS_TEST = {"": False, "train": False, "training": False} | dict.fromkeys(
     ("test", "testing", "val", "valid", "validation"), True
 )
 
 
 def read_sets(
-    folders: Sequence[Path], pixel_size_um: float | None = None, images: Path | None = None
+    folders: Sequence[Path],
+    pixel_size_um: float | None = None,
+    images: Path | None = None,
+    meanings: Sequence[str] = (),
+    reader: str | None = None,
 ) -> list[LabelledSlide]:
-    """Labelled sets, and results whose cells.csv people have corrected.
+    """Labelled sets, tables like their images.csv, and results that people have worked on.
 
     `pixel_size_um` serves the images that images.csv gives none for. `images` is where scored images lie now.
     """
     slides: list[LabelledSlide] = []
     for folder in map(Path, folders):
-        if (folder / IMAGES_CSV).is_file():
-            slides += _labelled_set(folder, pixel_size_um)
+        if (table := folder if folder.is_file() else folder / IMAGES_CSV).is_file():
+            slides += _labelled_set(table, pixel_size_um, images, meanings, reader)
         elif results := result_folders(folder):
             slides += [corrected_slide(result, images) for result in results]
         else:
             raise AllredError(
-                f"{folder} is neither a labelled set (a folder with {IMAGES_CSV} and {POINTS_CSV}) nor a "
+                f"{folder} is neither a labelled set (a folder with {IMAGES_CSV}) nor a "
                 "folder of results from `allred score`. Check the path."
             )
     return _distinct(slides)
 
 
-def _labelled_set(folder: Path, pixel_size_um: float | None) -> Iterator[LabelledSlide]:
-    path = folder / IMAGES_CSV
+def _labelled_set(
+    path: Path, pixel_size_um: float | None, images: Path | None, meanings: Sequence[str], reader: str | None
+) -> Iterator[LabelledSlide]:
+    folder = path.parent
     table = parse_table(read_text(path, str(path)), str(path), _names_images, "the column image")
     names = _image_names(table)
     sizes_um = (
         table.numbers(column, required=False) if (column := table.find(*_SIZE_COLUMNS)) is not None else None
     )
-    is_test = _test_rows(table)
+    is_test, reads = _test_rows(table), slide_reads(Sheet.of(table), reader)
+    patients = (
+        [""] * len(table)
+        if (column := table.find(*_PATIENT_COLUMNS)) is None
+        else table.text(column).to_list()
+    )
     region_files = _region_files(folder, names)
 
     frames, slides = {}, []
     for row, name in enumerate(names):
         size_um = pixel_size_um if sizes_um is None or np.isnan(sizes_um[row]) else float(sizes_um[row])
-        with open_slide(folder / name) as slide:
+        file = images / name if images and not (folder / name).exists() else folder / name
+        with open_slide(file) as slide:
             try:
                 size = checked_pixel_size(slide, size_um)
             except PixelSizeError as error:
                 raise AllredError(
                     f"{error.problem} Give the true size in the mpp column of {path}."
                 ) from error
-            frames[name] = Frame(size.x_um, size.y_um, slide.bounds_origin_px)
-            regions = read_regions(region_files[name], slide) if name in region_files else []
+            frames[name] = Frame(size.x_um, size.y_um, slide.bounds_origin_px, slide.height_px)
+            regions = read_regions(region_files[name], slide, meanings) if name in region_files else []
         label = f"{folder.resolve().name}/{name}"
-        slides.append(LabelledSlide(label, folder / name, Points.of([], []), regions, size_um, is_test[row]))
+        labelled = LabelledSlide(
+            label, file, regions=regions, pixel_size_um=size_um, is_test=is_test[row], patient=patients[row]
+        )
+        slides.append(labelled.with_read(reads[row]))
 
-    dots = _dots_by_image(folder, frames)
+    has_dots = path.name == IMAGES_CSV and (folder / POINTS_CSV).exists()
+    dots = _dots_by_image(folder, frames) if has_dots else {}
     return (replace(each, dots=dots.get(name, each.dots)) for name, each in zip(names, slides, strict=True))
 
 
 def _names_images(cells: list[str], _below: list[list[str]]) -> bool:
-    return any(key_of(cell) in _IMAGE_COLUMNS for cell in cells)
+    return any(key_of(cell) in IMAGE_COLUMNS for cell in cells)
 
 
 def _image_names(table: Table) -> list[str]:
-    column = table.find(*_IMAGE_COLUMNS)
+    column = table.find(*IMAGE_COLUMNS)
     assert column is not None
     names = table.text(column)
     if not len(names):

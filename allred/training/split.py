@@ -1,10 +1,10 @@
 """Which images are fitted on and which judge the result, and whether the dots suffice."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse.csgraph import connected_components
 
 from allred.errors import AllredError
 from allred.scoring import GRADE_NAMES, Grade
@@ -13,26 +13,54 @@ from allred.training.labelled import LabelledSlide
 
 MIN_DOTS_OF_A_GRADE = 10
 _VALIDATION_SHARE = 0.25
+_MOST_FOLDS = 5
+
+Mask = NDArray[np.bool_]
 
 
-def split_by_image(
-    slides: Sequence[LabelledSlide], seed: int
-) -> tuple[list[LabelledSlide], list[LabelledSlide]]:
-    """Training and validation slides. The test slides validate; with none, a seeded quarter does."""
-    held_out = {labelled.name for labelled in slides if labelled.is_test}
-    fitted = [labelled for labelled in slides if labelled.name not in held_out]
-    if not fitted:
-        raise AllredError("Every image is in the test split, which is never fitted on. Add training images.")
-    require_each_grade(
-        np.concatenate([labelled.dots.grade for labelled in fitted]),
-        "are in the annotated regions of the training images",
-        "Mark more nuclei of each.",
-    )
-    held_out = held_out or _spared(slides, seed)
-    return (
-        [labelled for labelled in slides if labelled.name not in held_out],
-        [labelled for labelled in slides if labelled.name in held_out],
-    )
+def held_for_test(slides: Sequence[LabelledSlide]) -> Mask:
+    """The test slides, with all others of their patients."""
+    groups = _groups(slides)
+    is_held = np.isin(groups, groups[[labelled.is_test for labelled in slides]])
+    if is_held.all():
+        raise AllredError(
+            "Every image, or its patient, is in the test split, which is never fitted on. "
+            "Mark some as train, or remove the column split."
+        )
+    return is_held
+
+
+def can_fold(slides: Sequence[LabelledSlide]) -> bool:
+    return bool(_groups(slides).any())
+
+
+def folds(slides: Sequence[LabelledSlide], seed: int) -> list[Mask]:
+    """Each slide is held out in one of them."""
+    groups = _groups(slides)
+    if not can_fold(slides):
+        raise AllredError(
+            "The new model must be checked on an image that it was not fitted on. "
+            "Annotate another image, of another patient."
+        )
+    fold_of = np.random.default_rng(seed).permutation(groups.max() + 1)[groups] % _MOST_FOLDS
+    return [fold_of == fold for fold in range(fold_of.max() + 1)]
+
+
+def spared(slides: Sequence[LabelledSlide], seed: int, dots_of_each_grade: int) -> Mask:
+    """A seeded quarter that training can do without, because the rest hold enough of every grade."""
+    groups, is_spared = _groups(slides), np.zeros(len(slides), bool)
+    counts = np.array([grade_counts(labelled.dots.grade) for labelled in slides])
+    for group in np.random.default_rng(seed).permutation(groups.max() + 1):
+        trial = is_spared | (groups == group)
+        is_enough = not trial.all() and counts[~trial].sum(axis=0).min() >= dots_of_each_grade
+        if is_enough and is_spared.mean() < _VALIDATION_SHARE:
+            is_spared = trial
+    if not is_spared.any():
+        raise AllredError(
+            "The new model must be checked on an image that it was not fitted on, and none can be spared "
+            "from training. Annotate another image, with nuclei of every grade."
+        )
+    return is_spared
 
 
 def grade_counts(grade: NDArray[np.integer]) -> NDArray[np.intp]:
@@ -49,21 +77,8 @@ def require_each_grade(grade: NDArray[np.integer], where: str, remedy: str) -> N
         )
 
 
-def _spared(slides: Sequence[LabelledSlide], seed: int) -> set[str]:
-    """Images that training can do without, because the others hold enough of every grade."""
-    counts: dict[str, NDArray[np.intp]] = defaultdict(lambda: np.zeros(len(Grade), np.intp))
-    for labelled in slides:
-        counts[labelled.name] += grade_counts(labelled.dots.grade)
-    names = sorted(name for name in counts if counts[name].any())
-    left, spared = np.sum(list(counts.values()), axis=0), set[str]()
-    for index in np.random.default_rng(seed).permutation(len(names)):
-        rest = left - counts[names[index]]
-        if len(spared) < _VALIDATION_SHARE * len(names) and rest.min() >= MIN_DOTS_OF_A_GRADE:
-            spared.add(names[index])
-            left = rest
-    if not spared:
-        raise AllredError(
-            "The new model must be checked on an image that it was not fitted on, and none can be spared: "
-            f"the rest must hold {MIN_DOTS_OF_A_GRADE} dots of each grade. Annotate another image."
-        )
-    return spared
+def _groups(slides: Sequence[LabelledSlide]) -> NDArray[np.intp]:
+    """Slides that share a name or a patient share a number, counted from 0."""
+    names, patients = np.array([(labelled.name, labelled.patient.casefold()) for labelled in slides]).T
+    is_linked = (names == names[:, None]) | ((patients == patients[:, None]) & (patients != ""))
+    return connected_components(is_linked, directed=False)[1]

@@ -1,20 +1,25 @@
 """Labelled slides in, a validated model folder out: `train` is the entry point."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import compress
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
 from allred import __version__
+from allred.display import names_text
 from allred.errors import AllredError
 from allred.methods import load_method, shipped_model
-from allred.methods.model_folder import MANIFEST, ModelFolder
+from allred.methods.default.method import completed
+from allred.methods.default.parameters import Parameters
+from allred.methods.model_folder import ModelFolder
 from allred.scoring import Counts
 from allred.settings import MethodName, Settings
-from allred.training.calibration import calibrate
+from allred.training import split, teaching
 from allred.training.destination import staged_folder
 from allred.training.examples import UNGRADED, Fitted
 from allred.training.fields import cut_examples
@@ -22,14 +27,16 @@ from allred.training.labelled import LabelledSlide
 from allred.training.options import TrainingOptions
 from allred.training.pairing import Pairing
 from allred.training.record import RECORD, TrainingRecord
-from allred.training.split import grade_counts, require_each_grade, split_by_image
+from allred.training.teaching.measured import Measured, probing
 from allred.training.validation import Validation
+from allred.training.verdict import judge
 
 Progress = Callable[[str], None]
 """Told each step as it begins, in a few words."""
 
 # A detector learns that whatever is unmarked is background. Marking tumour alone stays above this.
 _MIN_MARKED_SHARE = 0.2
+_TILES_BETWEEN_STEPS = 50
 
 
 def train(
@@ -38,7 +45,7 @@ def train(
     options: TrainingOptions | None = None,
     progress: Progress | None = None,
 ) -> TrainingRecord:
-    """Fit on some of the images, compare before and after on the others, and write the model to `out`."""
+    """Fit a model, compare it with the starting one on images that the fit has not seen, and write it."""
     options = options or TrainingOptions()
     if options.trains_network and not all(map(find_spec, ("torch", "onnx", "safetensors"))):
         raise AllredError("Training a network needs PyTorch. Install it with: pip install 'allred[torch]'")
@@ -51,107 +58,176 @@ def train(
 class _Training:
     def __init__(self, options: TrainingOptions, folder: Path, progress: Progress) -> None:
         self._options, self._folder, self._progress = options, folder, progress
+        self._start = ModelFolder.open(options.start or shipped_model(options.method), options.method)
         self._notes: list[str] = []
         self._reports: list[str] = []
+        self._model_labelled_dots = 0
 
     def run(self, given: Sequence[LabelledSlide]) -> TrainingRecord:
-        options, start = self._options, self._start()
-        marked = self._usable(given)
-        slides = self._graded(marked)
-        training, validation = split_by_image(slides, options.seed)
-        before = self._validate(start, validation, "starting") if start else None
+        if self._options.grade_limits_od and not given:
+            files, parameters = self._default_base()
+            self._write(Fitted(parameters, files))
+            return self._record([], [], [], self._changes(parameters))
+        slides = self._graded(self._usable(given))
+        is_held = split.held_for_test(slides)
+        if self._options.method is MethodName.DEFAULT:
+            return self._default_method(slides, is_held)
+        return self._papers_method(slides, is_held)
 
-        if options.method is not MethodName.DEFAULT or options.fine_tune:
-            model = self._write(self._fit(training, start))
-        elif start:
-            model = start
+    def _default_method(self, slides: list[LabelledSlide], is_held: split.Mask) -> TrainingRecord:
+        """Teaching is quick, so with no test split every image validates in turn, and all are fitted on."""
+        options, folds = self._options, list[split.Mask]()
+        files, parameters = self._default_base()
+        if options.fine_tune:
+            is_held = is_held if is_held.any() else split.spared(slides, options.seed, 0)
+            base = ModelFolder.write(self._folder, options.method, parameters, files)
+            tuned = self._fit_whole(list(compress(slides, ~is_held)), base)
+            files, parameters = dict(tuned.files), msgspec.convert(tuned.parameters, Parameters)
+        elif not is_held.any():
+            folds = split.folds(slides, options.seed)
+
+        measured = self._measure(slides, self._write(Fitted(probing(parameters), files)))
+        training = list(compress(measured, ~is_held))
+        teaching.check_labels(training, parameters)
+        teach = partial(teaching.teach, start=parameters, keeps_limits=bool(options.grade_limits_od))
+        self._progress("Fitting")
+        taught = teach(training)
+        self._notes += teaching.notes(training, parameters, taught)
+        model = self._write(Fitted(taught, files))
+
+        judged = [(slide, taught) for slide in compress(measured, is_held)]
+        for number, fold in enumerate(folds, 1):
+            self._progress(f"Validating, round {number} of {len(folds)}")
+            unseen = teach(list(compress(measured, ~fold)))
+            judged += [(slide, unseen) for slide in compress(measured, fold)]
+        self._progress("Validating the new model")
+        after = [slide.pairing(lesson) for slide, lesson in judged]
+        start = completed(self._start)
+        if start.files() == files:
+            before = [slide.pairing(start.parameters(Parameters)) for slide, _ in judged]
         else:
-            raise AllredError("The package holds no default model to calibrate. Install allred again.")
-        if options.method is MethodName.DEFAULT:
-            model = self._write(calibrate(model, self._measurable(training, model)))
+            again = self._measure([slide.labelled for slide, _ in judged], start)
+            before = [slide.pairing(start.parameters(Parameters)) for slide in again]
+        record = self._record(list(compress(slides, ~is_held)), before, after, self._changes(taught), model)
+        names = [sorted({each.name for each in compress(slides, fold)}) for fold in folds]
+        return msgspec.structs.replace(record, folds=names)
 
-        after = self._validate(model, validation, "new")
+    def _default_base(self) -> tuple[dict[str, bytes], Parameters]:
+        base = completed(self._start)
+        limits = self._options.grade_limits_od or base.parameters(Parameters).grade_limits_od
+        if base.elsewhere:
+            base = ModelFolder.open(shipped_model(MethodName.DEFAULT))
+            self._notes.append(
+                "The starting model is of release 0.2, whose network can take carbon for stain. Only its "
+                "grade limits were carried over; the networks are the shipped ones."
+            )
+        return base.files(), msgspec.structs.replace(base.parameters(Parameters), grade_limits_od=limits)
+
+    def _changes(self, taught: Parameters) -> list[str]:
+        start = completed(self._start).parameters(Parameters)
+        return [*["the networks"] * self._options.fine_tune, *teaching.changes(start, taught)]
+
+    def _measure(self, slides: Sequence[LabelledSlide], model: ModelFolder) -> list[Measured]:
+        measured = []
+        for number, labelled in enumerate(slides, 1):
+            step = f"Measuring {labelled.name} ({number} of {len(slides)})"
+            self._progress(step)
+            measured.append(Measured(labelled, model.path, self._options.workers, partial(self._tiles, step)))
+        return measured
+
+    def _tiles(self, step: str, done: int, total: int) -> None:
+        if done % _TILES_BETWEEN_STEPS == 0:
+            self._progress(f"{step}: {done / total:.0%}")
+
+    def _papers_method(self, slides: list[LabelledSlide], is_held: split.Mask) -> TrainingRecord:
+        split.require_each_grade(
+            np.concatenate([labelled.dots.grade for labelled in compress(slides, ~is_held)]),
+            "are in the annotated regions of the training images",
+            "Mark more nuclei of each, or give ungraded dots model-labelled grades with --grades-from-dab.",
+        )
+        if not is_held.any():
+            is_held = split.spared(slides, self._options.seed, split.MIN_DOTS_OF_A_GRADE)
+        training, validation = list(compress(slides, ~is_held)), list(compress(slides, is_held))
+        self._progress("Validating the starting model")
+        before = self._pair(self._start, validation)
+        model = self._write(self._fit_whole(training, self._start))
+        self._progress("Validating the new model")
+        return self._record(training, before, self._pair(model, validation), [], model)
+
+    def _record(
+        self,
+        training: Sequence[LabelledSlide],
+        before: Sequence[Pairing],
+        after: Sequence[Pairing],
+        changed: list[str],
+        model: ModelFolder | None = None,
+    ) -> TrainingRecord:
+        method = self._options.method
+
+        def validation(pairings: Sequence[Pairing], of: ModelFolder) -> Validation:
+            loaded = load_method(method, of.path)
+            return Validation.of(pairings, before, method, loaded.model.hash, loaded.grade_limits_od)
+
+        old, new = (validation(before, self._start), validation(after, model)) if model else (None, None)
         return TrainingRecord(
             software_version=__version__,
-            method=options.method,
-            seed=options.seed,
+            method=method,
+            seed=self._options.seed,
             training_images=sorted({labelled.name for labelled in training}),
-            validation_images=sorted({labelled.name for labelled in validation}),
-            training_dots=Counts(
-                *grade_counts(np.concatenate([each.dots.grade for each in training])).tolist()
-            ),
-            model_labelled_dots=_graded_count(slides) - _graded_count(marked),
-            before=before,
-            after=after,
-            is_better=after.overall > before.overall if before else None,
+            validation_images=sorted({pairing.labelled.name for pairing in after}),
+            training_dots=Counts(*_grade_counts(training).tolist()),
+            model_labelled_dots=self._model_labelled_dots,
+            changed=changed,
+            before=old,
+            after=new,
+            is_better=judge(old, new)[0] if old and new else None,
             notes=self._notes,
             reports=self._reports,
         )
-
-    def _start(self) -> ModelFolder | None:
-        path = self._options.start or shipped_model(self._options.method)
-        is_first_of_its_method = self._options.start is None and not (path / MANIFEST).exists()
-        return None if is_first_of_its_method else ModelFolder.open(path, self._options.method)
 
     def _usable(self, given: Sequence[LabelledSlide]) -> list[LabelledSlide]:
         slides = [labelled.within_regions() for labelled in given]
         if outside := sum(len(each.dots) for each in given) - sum(len(each.dots) for each in slides):
             self._notes.append(f"{outside} dots lie outside the annotated regions and were left out.")
-        if empty := [labelled.name for labelled in slides if not len(labelled.dots)]:
-            self._notes.append(f"Left out for having no dots: {_some(empty)}.")
-        if len(empty) == len(slides):
+        is_default = self._options.method is MethodName.DEFAULT
+        wanted = "dot, example outline or pathologist's score" if is_default else "dot"
+        usable = [s for s in slides if len(s.dots) or (is_default and (s.has_score or s.examples))]
+        if not usable:
             raise AllredError(
-                "No dot lies in an annotated region. Check that both are in the image's pixels."
+                f"No image has a {wanted} to learn from. Add some, and check that dots lie in their regions."
             )
-        slides = [labelled for labelled in slides if len(labelled.dots)]
-        for labelled in slides:
+        if empty := [labelled.name for labelled in slides if labelled not in usable]:
+            self._notes.append(f"Left out for having no {wanted}: {names_text(empty)}.")
+        for labelled in usable:
             labelled.check()
-        return slides
+        return usable
 
     def _graded(self, slides: list[LabelledSlide]) -> list[LabelledSlide]:
         if not self._options.grades_from_dab:
-            if not _graded_count(slides):
-                raise AllredError(
-                    "No dot has a grade. Label the dots N, W, M or S or, to train a detector on ungraded "
-                    "dots, take model-labelled grades with --grades-from-dab."
-                )
             return slides
         self._progress("Grading the dots by their DAB")
         settings = Settings(workers=self._options.workers)
-        return [
-            Pairing.of(labelled, settings).with_model_grades()
-            if UNGRADED in labelled.dots.grade
-            else labelled
-            for labelled in slides
+        graded = [
+            Pairing.analyzed(each, settings).with_model_grades() if UNGRADED in each.dots.grade else each
+            for each in slides
         ]
+        self._model_labelled_dots = int(_grade_counts(graded).sum() - _grade_counts(slides).sum())
+        return graded
 
     def _pair(self, model: ModelFolder, slides: Sequence[LabelledSlide]) -> list[Pairing]:
         settings = Settings(method=self._options.method, model=model.path, workers=self._options.workers)
-        return [Pairing.of(labelled, settings) for labelled in slides]
+        return [Pairing.analyzed(labelled, settings) for labelled in slides]
 
-    def _validate(self, model: ModelFolder, slides: Sequence[LabelledSlide], which: str) -> Validation:
-        self._progress(f"Validating the {which} model")
-        limits = load_method(self._options.method, model.path).grade_limits_od
-        return Validation.of(self._pair(model, slides), model.hash, limits)
-
-    def _measurable(self, slides: Sequence[LabelledSlide], model: ModelFolder) -> list[Pairing]:
-        self._progress("Measuring DAB at the dots")
-        pairings = self._pair(model, slides)
-        if refused := [pairing for pairing in pairings if pairing.refusal]:
-            names = _some([pairing.labelled.name for pairing in refused])
-            reason = f"The limits cannot be fitted on {names}. {refused[0].refusal}"
-            if len(refused) == len(pairings):
-                raise AllredError(reason)
-            self._notes.append(reason)
-        return [pairing for pairing in pairings if not pairing.refusal]
-
-    def _fit(self, slides: Sequence[LabelledSlide], start: ModelFolder | None) -> Fitted:
+    def _fit_whole(self, slides: Sequence[LabelledSlide], model: ModelFolder) -> Fitted:
+        """A method's own trainer, on the pixels of the dotted fields."""
         options = self._options
-        if start and options.trains_network:
+        if not (slides := [labelled for labelled in slides if len(labelled.dots)]):
+            raise AllredError("A network learns only from dots, and there are none. Leave out --fine-tune.")
+        if options.trains_network:
             self._progress("Checking that the regions are fully marked")
-            _require_full_marking(self._pair(start, slides))
+            _require_full_marking(self._pair(model, slides))
         self._progress("Cutting fields")
-        start = None if options.from_scratch else start
+        start = None if options.from_scratch else model
         pixel_size_um = (
             load_method(options.method, start.path).pixel_size_um
             if start
@@ -159,7 +235,10 @@ class _Training:
         )
         examples = cut_examples(slides, pixel_size_um, options.seed)
         grades = np.concatenate([example.grade for example in examples])
-        require_each_grade(grades, "are in the fields that fit in memory", "Outline smaller regions.")
+        if not options.fine_tune:
+            split.require_each_grade(
+                grades, "are in the fields that fit in memory", "Outline smaller regions."
+            )
         if len(grades) < (dots := sum(len(labelled.dots) for labelled in slides)):
             self._notes.append(f"To bound memory, a sample of fields was used: {len(grades)} of {dots} dots.")
         self._progress(f"Fitting on {len(grades)} dots")
@@ -186,9 +265,5 @@ def _require_full_marking(pairings: Sequence[Pairing]) -> None:
         )
 
 
-def _graded_count(slides: Sequence[LabelledSlide]) -> int:
-    return sum(int(grade_counts(labelled.dots.grade).sum()) for labelled in slides)
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+def _grade_counts(slides: Sequence[LabelledSlide]) -> np.ndarray:
+    return split.grade_counts(np.concatenate([np.empty(0, np.int8), *(each.dots.grade for each in slides)]))

@@ -18,6 +18,16 @@ def drawn(seed, side_px=320):
     return draw_slide(side_px, side_px, percent_positive=75, stroma_share=0.1, seed=seed)
 
 
+def faded(seed, percent_positive, side_px=384):
+    """As from a laboratory whose DAB is a quarter as dense."""
+    slide, blue = (
+        draw_slide(side_px, side_px, percent_positive=share, stroma_share=0, seed=seed)
+        for share in (percent_positive, 0)
+    )
+    slide.pixels = (blue.pixels**0.75 * slide.pixels**0.25).round().astype(np.uint8)
+    return slide
+
+
 def write_set(folder, splits=("train", "train", "test"), relabel=lambda grade: "NWMS"[grade], side_px=320):
     folder.mkdir()
     images, points = [], []

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 import allred
 from allred.errors import AllredError
-from allred.training.calibration import fit_limits
-from tests.training.sets import drawn, run, write_table
+from allred.scoring import Grade
+from allred.training.teaching.grades import cut
+from tests.training.sets import drawn, run, write_set, write_table
 
 THEIR_LIMITS_OD = (0.12, 0.5, 0.85)
 
@@ -52,7 +53,7 @@ def assert_recovered(model, unseen_images):
     assert results[0].run.model_hash == record["after"]["model_hash"] != record["before"]["model_hash"]
     assert np.concatenate([r.cells.grade == their_grade(r.cells.dab_od) for r in results]).mean() >= 0.95
     assert record["before"]["grade_agreement"] < 0.95 <= record["after"]["grade_agreement"]
-    assert not set(record["training_images"]) & set(record["validation_images"])
+    assert sorted(name for fold in record["folds"] for name in fold) == record["validation_images"]
 
 
 @pytest.fixture(scope="module")
@@ -120,17 +121,41 @@ def test_limits_survive_careless_labels(seed, gaps):
     grade = np.searchsorted(limits, dab_od, side="right")
     grade[:100] = random.integers(4, size=100)
 
-    assert fit_limits(dab_od, grade) == pytest.approx(limits, abs=0.02)
+    assert [cut(dab_od, grade, upper) for upper in (Grade.M, Grade.S)] == pytest.approx(limits[1:], abs=0.02)
 
 
-def test_nuclei_with_no_dab_stay_negative_whatever_their_labels():
-    dab_od = np.repeat([0.0, 0.0, 0.3, 0.5, 0.8], [10, 15, 20, 10, 10])
-    grade = np.repeat([0, 1, 1, 2, 3], [10, 15, 20, 10, 10])
+def test_limits_set_by_hand_decide_every_grade(images, tmp_path):
+    output = run("train", "--grade-limits", "0.06,0.3,0.9", "--out", tmp_path / "model")
 
-    assert fit_limits(dab_od, grade) == pytest.approx((0.15, 0.4, 0.65))
+    result = allred.analyze(images[0], settings=allred.Settings(model=tmp_path / "model"))
+    cells = result.cells
+    assert result.run.grade_limits_od == (0.06, 0.3, 0.9)
+    assert ((cells.dab_od >= 0.06) & (cells.dab_od < 0.12)).sum() >= 3
+    assert (cells.grade == np.searchsorted(np.float32([0.06, 0.3, 0.9]), cells.dab_od, side="right")).all()
+    assert "nothing was validated" in output
 
 
-@pytest.mark.parametrize("dab_od", [(0, 0.5, 0.3, 0.8), (0.8, 0.5, 0.3, 0), (0, 0, 0, 0)])
-def test_grades_that_do_not_follow_dab_are_refused(dab_od):
-    with pytest.raises(AllredError, match="gives no limit between"):
-        fit_limits(np.repeat(dab_od, 20), np.repeat(range(4), 20))
+def test_limits_set_by_hand_are_kept_and_judged_when_there_are_dots(drawn_set, tmp_path):
+    output = run("train", drawn_set, "--grade-limits", "0.5,0.6,0.7", "--out", tmp_path / "model")
+
+    record = json.loads((tmp_path / "model" / "training.json").read_text())
+    assert record["after"]["grade_limits_od"] == [0.5, 0.6, 0.7]
+    assert "worse in percent positive" in output
+
+
+@pytest.mark.parametrize(
+    "limits", ["0.4,0.2,0.6", "12,40,60", "0,0.4,0.6", "0.1,0.4", "nan,0.4,0.6", "a,b,c"]
+)
+def test_impossible_limits_are_refused(tmp_path, limits):
+    with pytest.raises(AllredError, match="grade limits"):
+        run("train", "--grade-limits", limits, "--out", tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    ("letters", "message"), [("NSMW", "gives no limit between"), ("SNNN", "no more DAB")]
+)
+def test_labels_that_do_not_follow_dab_are_refused(tmp_path, letters, message):
+    swapped = write_set(tmp_path / "set", relabel=letters.__getitem__)
+
+    with pytest.raises(AllredError, match=message):
+        run("train", swapped, "--out", tmp_path / "model")

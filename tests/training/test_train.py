@@ -49,11 +49,10 @@ def test_slides_in_memory_and_only_their_annotated_regions(tmp_path):
 
     record = trainer.train(slides, tmp_path / "model", progress=steps.append)
 
-    held_out = slides[int(*record.validation_images)]
-    assert record.after.dots == (held_out.dots.x_px <= 200).sum()
+    assert record.after.dots == sum((each.dots.x_px <= 200).sum() for each in slides)
     assert record.after.detection_f1 > 0.7
     assert "outside the annotated regions" in record.text()
-    assert steps[-1] == "Validating the new model"
+    assert {"Measuring 2 (3 of 4)", "Validating, round 4 of 4"} <= set(steps)
 
 
 def test_an_image_given_twice_stays_on_one_side(own_set):
@@ -90,10 +89,9 @@ def test_a_spreadsheets_tables_read_the_same(own_set, drawn_set):
 @pytest.mark.parametrize(
     ("table", "old", "new", "message"),
     [
-        ("points.csv", ",M", ",S", r"Too few examples: 0 moderate \(M\)"),
         ("points.csv", "1.png", "9.png", "'9.png', which is not in images.csv"),
         ("points.csv", "grade\n", "grade\n0.png,900,4,N\n", "1 dots lie outside set/0.png"),
-        ("points.csv", "grade", "remark", "--grades-from-dab"),
+        ("points.csv", "grade", "remark", "too few to learn from"),
         ("images.csv", "test", "tset", "row 4.*neither train nor test"),
         ("images.csv", "train", "test", "never fitted on"),
         ("images.csv", "0.5,test", ",test", "2.png does not state its pixel size.*mpp column"),
@@ -122,6 +120,31 @@ def test_the_other_trainers_make_a_model_that_scores(tmp_path, options):
     assert all((tmp_path / "model" / report).is_file() for report in record["reports"])
     start = ModelFolder.open(shipped_model(record["method"]))
     assert ModelFolder.open(tmp_path / "model").files() != start.files()
+
+
+def test_a_papers_method_needs_every_grade(own_set, tmp_path):
+    edit(own_set / "points.csv", ",M", ",S")
+
+    with pytest.raises(AllredError, match=r"Too few examples: 0 moderate \(M\).*--grades-from-dab"):
+        run("train", own_set, "--method", "sarikoc2013", "--out", tmp_path / "model")
+
+
+def test_a_patients_images_are_held_out_together(own_set, tmp_path):
+    (own_set / "images.csv").write_text("image,mpp,patient\n0.png,0.5,A\n1.png,0.5,B\n2.png,0.5,a")
+
+    record = trainer.train(read_sets([own_set]), tmp_path / "model")
+
+    assert sorted(record.folds) == [["set/0.png", "set/2.png"], ["set/1.png"]]
+
+
+def test_dots_in_another_frame_are_refused(tmp_path):
+    slides = [drawn(n) for n in range(2)]
+    flipped = [
+        LabelledSlide(str(n), s, Points.of(s.truth.x_px, 320 - s.truth.y_px, 0)) for n, s in enumerate(slides)
+    ]
+
+    with pytest.raises(AllredError, match="lie on a nucleus"):
+        trainer.train(flipped, tmp_path / "model")
 
 
 def test_one_image_cannot_be_validated(tmp_path):
@@ -176,9 +199,10 @@ class TestAnExistingFolder:
 
     def test_is_replaced_whole_but_for_peoples_files(self, own_set, model):
         old = ModelFolder.open(model)
-        edit(own_set / "images.csv", "0.png,0.5,train", "0.png,0.5,test")
 
-        run("train", own_set, "--model", model, "--out", model, "--overwrite")
+        run(
+            "train", own_set, "--grade-limits", "0.2,0.4,0.6", "--model", model, "--out", model, "--overwrite"
+        )
 
         new = ModelFolder.open(model)
         assert new.hash != old.hash

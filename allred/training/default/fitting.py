@@ -6,6 +6,7 @@ from itertools import islice
 
 import numpy as np
 import torch
+from msgspec.structs import replace
 from rich.progress import track
 from torch import nn
 from torch.optim.swa_utils import AveragedModel, update_bn
@@ -41,7 +42,7 @@ def fit(examples: Sequence[Example], start: ModelFolder | None, seed: int) -> Fi
     torch.manual_seed(seed)
     start = completed(start or ModelFolder.open(shipped_model(MethodName.DEFAULT)))
     fields = [planes_of(example, _LABORATORY) for example in examples]
-    files = start.files()
+    files, parameters = start.files(), start.parameters(Parameters)
 
     network = trained_module(start, NUCLEI, NucleusNetwork()).to(device())
     stream = learning.nucleus_batches(Atlas([(f, _LABORATORY) for f in fields], device()), 8, device())
@@ -56,7 +57,8 @@ def fit(examples: Sequence[Example], start: ModelFolder | None, seed: int) -> Fi
             network, stream, learning.adam_stepper(network, _TISSUE_TUNING_STEPS, 1e-4), _TISSUE_TUNING_STEPS
         )
         files |= model_files(TISSUE, network, stream)
-    return Fitted(start.parameters(Parameters), files)
+        parameters = replace(parameters, tumor_weights=())  # they were for the old network's features
+    return Fitted(parameters, files)
 
 
 def _tune(network: nn.Module, stream: Iterator[Batch], step: Step, steps: int) -> None:
