@@ -45,7 +45,10 @@ class ScaleBar(NamedTuple):
 
 
 def jpeg_url(rgb: NDArray[np.uint8], quality: int = 88) -> str:
-    return _url("jpeg", simplejpeg.encode_jpeg(np.ascontiguousarray(rgb), quality, colorsubsampling="420"))
+    return _url(
+        "jpeg",
+        simplejpeg.encode_jpeg(np.ascontiguousarray(rgb), quality, colorsubsampling="420", fastdct=True),
+    )
 
 
 def png_url(rgba: NDArray[np.uint8]) -> str:

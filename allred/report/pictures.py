@@ -24,6 +24,7 @@ _DETAIL_QUALITY, _GROUND_QUALITY = 80, 72
 _KEY_BYTES = 16
 # Lost from the darkest channel, of 255, over a tile.
 _TISSUE_DARKNESS = 10
+_SAMPLES_ACROSS = 16
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,8 @@ class Backdrop:
 
     def tissue(self, white_rgb: Sequence[int] | None) -> Mask:
         """The tiles that are not bare glass."""
-        darkest = cv2.min(cv2.min(self.pixels[..., 0], self.pixels[..., 1]), self.pixels[..., 2])
+        stride = max(1, TILE_PX // self.reduction // _SAMPLES_ACROSS)
+        darkest = np.minimum.reduce([self.pixels[::stride, ::stride, channel] for channel in range(3)])
         by_tile = cv2.resize(darkest, self._scene.tile_shape[::-1], interpolation=cv2.INTER_AREA)
         return np.asarray(by_tile < min(white_rgb or (UNSCANNED,)) - _TISSUE_DARKNESS)
 
