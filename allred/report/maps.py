@@ -71,9 +71,8 @@ def outlines(result: Result, scene: Scene, with_tumor_area: bool) -> list[Outlin
 
 
 def locator(result: Result, scene: Scene) -> str | None:
-    """The whole slide, small, if the scene is a small part of it. Not for a microarray's core."""
-    is_small_part = 2 * scene.box.width * scene.box.height < scene.whole.width * scene.whole.height
-    if result.overview is None or not is_small_part or "core" in result.run.reader_notes:
+    """The whole slide, small, if the scene is only a part of it. Not for a microarray's core."""
+    if result.overview is None or not scene.is_cropped or "core" in result.run.reader_notes:
         return None
     stride = max(1, max(result.overview.shape) // (2 * _LOCATOR_PX))
     return drawing.jpeg_url(

@@ -69,7 +69,9 @@ class Scene:
         whole = Box(0, 0, math.ceil(size_px[0] / step[0]), math.ceil(size_px[1] / step[1]))
         box = whole if extent is None else _with_margin(extent / np.tile(step, 2))
         if all(size_px):
-            box = whole if box.overlap(whole).is_empty else box.overlap(whole)
+            box = box.overlap(whole)
+            if box.is_empty or 2 * box.width * box.height > whole.width * whole.height:
+                box = whole
 
         x_px, y_px = cells.x_px / step[0] - box.left, cells.y_px / step[1] - box.top
         inside = (x_px >= 0) & (x_px < box.width) & (y_px >= 0) & (y_px < box.height)

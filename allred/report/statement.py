@@ -4,7 +4,7 @@ from datetime import date
 
 from allred.display import status_text
 from allred.report import wording
-from allred.report.evidence import Evidence
+from allred.report.evidence import Evidence, reasons
 from allred.result import Summary
 from allred.scoring import Control, Status
 from allred.settings import Marker
@@ -35,7 +35,9 @@ def cap_statement(result: Summary, evidence: Evidence, day: date) -> str:
     if cautions := [flag.message for flag in (*evidence.banners, *evidence.cautions)]:
         sentences += ["Cautions:", *cautions]
     if result.override:
-        sentences.append(wording.override(result.override))
+        automatic = wording.headline(result.override.automatic)
+        sentences += [wording.override(result.override), f"The automatic result was: {automatic}."]
+        sentences += [flag.message for flag in reasons(evidence.counted)]
     aids = ["tumour and stroma examples"] * any(region.role.is_example for region in result.regions)
     aids += ["a person's corrections"] * bool(result.correction)
     aided = f", with {' and '.join(aids)}" if aids and not evidence.is_own_score else ""

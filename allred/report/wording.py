@@ -18,7 +18,7 @@ CONTROL_TEXTS = {
     Control.NOT_MARKED: "Not marked",
 }
 ROLE_TEXTS = {
-    Role.INCLUDE: "Scored",
+    Role.INCLUDE: "Outlined for scoring",
     Role.EXCLUDE: "Left out",
     Role.CONTROL: "Control",
     Role.PIECE: "Piece of tissue",

@@ -175,9 +175,9 @@ def test_a_persons_own_score_is_kept_apart_from_the_count(counts, drawn):
     assert re.search(r"entered by a person Positive .* 80\.0% CAP range 71–80% .* Strong .* 8 / 8", headline)
     assert not re.search("H-score|interval|Tumour nuclei", headline)
     told = "entered by Dr <b> on 2027-01-04 08:30 UTC. Reason: Seen."
-    assert told in statement(page)
     automatic = "Low positive, 5.0%" if counts[1] else "Indeterminate. Only"
-    assert f"{told} The automatic result was: {automatic}" in words(page)
+    for text in statement(page), words(part(page, "override")):
+        assert f"{told} The automatic result was: {automatic}" in text
     assert ("All scored tissue Low positive 5.0%" in words(page)) == bool(counts[1])
     assert "80.0" not in part(page, "regions")
 
@@ -219,7 +219,7 @@ def test_a_low_result_shows_each_positive_nucleus_in_the_centre_of_its_picture(p
 
 @pytest.mark.parametrize("regions", [[], [Region(shapely.box(601, 333, 1700, 1250))]])
 def test_dots_lie_on_nuclei_of_their_class_in_the_fields_and_in_the_viewer(regions):
-    slide = draw_slide(1800, 1300, pixel_size_um=0.25)
+    slide = draw_slide(2400, 1600, pixel_size_um=0.25)
     result = result_of(slide, regions, pixel_size_um=0.25)
     page = render_report(result, slide)
     assert not part(page, "positives")
