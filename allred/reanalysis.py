@@ -98,7 +98,8 @@ def revised(
         # An analysis of the recorded outlines would not doubt their frame again.
         inherited = ("synthetic", "frame_") if kept else "synthetic"
         flags = [flag for flag in corrected.flags if flag.code.startswith(inherited)]
-        after = replace(after, flags=(*flags, *after.flags), run=replace(after.run, image=run.image))
+        record = replace(after.run, image=run.image, reader_notes=run.reader_notes | after.run.reader_notes)
+        after = replace(after, flags=(*flags, *after.flags), run=record)
         result = carry_over(corrected, before or analyze(slide, recorded, settings, progress).cells, after)
     else:
         lack = (

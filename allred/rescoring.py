@@ -96,10 +96,10 @@ def stored_result(folder: Path) -> Result:
 def save(result: Result, table: Path, out: Path, slide: Slide | None = None) -> tuple[Result, Path | None]:
     """Write the result's files. Returns it as written, and the folder with a copy of those replaced."""
     there = None if out.resolve() == table.parent.resolve() else _record_in(out)
-    if there and there.run.image and there.run.image != result.run.image:
+    if there and there.run.image and _subject(there.run) != _subject(result.run):
         raise AllredError(
-            f"{out} holds the result of {there.run.image}. If {table.name} corrects that result, put it in "
-            "that folder; otherwise choose another folder."
+            f"{out} holds the result of {_subject(there.run)}. If {table.name} corrects that result, put "
+            "it in that folder; otherwise choose another folder."
         )
     result, kept = overrides.carried(there, result), None
     if replaced := [out / name for name in files.ALL_NAMES if (out / name).is_file()]:
@@ -125,6 +125,11 @@ def scored_image(folder: Path) -> Path | None:
     receipt = Receipt.read(folder)
     image = Path(receipt.source)
     return image if receipt.source and image.exists() and receipt.content == content_id(image) else None
+
+
+def _subject(run: Run) -> str | None:
+    core = run.reader_notes.get("core")
+    return f"{run.image}, core {core}" if core else run.image
 
 
 def _record_in(folder: Path) -> Summary | None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from allred.cli.rescore import ImageOption, remind_of_summary
+from allred.cli.rescore import ImageOption
 from allred.errors import AllredError
 
 if TYPE_CHECKING:
@@ -54,6 +54,7 @@ def override(
     from allred.overrides import Decision
     from allred.report import files
     from allred.slides.files import open_slide
+    from allred.study.catalogue import refresh_around
 
     decision = Decision(chosen(lift, percent, intensity, undo), by, reason)
     folder = result.parent if result.is_file() else result
@@ -63,4 +64,5 @@ def override(
         rescoring.check_is_scored_image(slide, decided.run)
         files.write_record(decided, folder, slide)
     say(f"{decided.run.image or folder.name}\n{summary_text(decided)}\nReport: {folder / files.REPORT_HTML}")
-    remind_of_summary(folder)
+    for note in refresh_around(folder):
+        say(note)

@@ -46,6 +46,7 @@ def rescore(
     from allred.cli.readout import progress_bar, say, summary_text
     from allred.report.files import REPORT_HTML
     from allred.slides.files import open_slide
+    from allred.study.catalogue import refresh_around
 
     image = image or rescoring.scored_image(cells.parent)
     with open_slide(image) if image else nullcontext() as slide, progress_bar("Rescoring") as show:
@@ -68,11 +69,5 @@ def rescore(
     say(f"Report: {out / REPORT_HTML}")
     if kept:
         say(f"The files that it replaces are kept in {kept}.")
-    remind_of_summary(out)
-
-
-def remind_of_summary(folder: Path) -> None:
-    from allred.cli.readout import say
-
-    if any((parent / "summary.csv").is_file() for parent in folder.resolve().parents[:2]):
-        say("To bring summary.csv up to date, repeat the `allred score` command; finished images are kept.")
+    for note in refresh_around(out):
+        say(note)

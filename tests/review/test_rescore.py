@@ -163,6 +163,9 @@ def test_a_table_cut_at_a_spreadsheets_last_row_is_refused(allred, scored, monke
 def test_another_images_result_is_not_replaced(allred, scored):
     first, second = scored(), scored(image="b.svs")
     assert "holds the result of b.svs" in allred("rescore", first / "cells.csv", "--out", second).error
+    core = scored(image="b.svs", reader_notes={"core": "A1"}).rename(first.with_name("A1"))
+    other = scored(image="b.svs", reader_notes={"core": "A2"})
+    assert "b.svs, core A2" in allred("rescore", core / "cells.csv", "--out", other).error
 
 
 def test_a_dot_on_a_hidden_nucleus_relabels_it(analysis):
