@@ -22,6 +22,7 @@ MAX_TILT_DEGREES = 12
 _RADII_UM = np.geomspace(70, 2000, 44)
 _FINEST_UM = 7
 SPILL_UM = 24
+_HAZE_LIGHT, _HAZE_SMOOTHING_UM = 0.88, 20
 _CELLS_IN_RADIUS = 5
 _MAX_CELLS = 1200
 # The share of a circle that the edge of the tissue follows. Half a core gives 0.5, and a square 0.3.
@@ -46,14 +47,26 @@ class Discs:
 
     @classmethod
     def of(cls, tissue: Tissue, pixel_size: PixelSize) -> Self:
-        step_um = np.multiply(pixel_size[:2], tissue.step_px)
-        mask, extent = tissue.mask, step_um * tissue.mask.shape[::-1]
-        if step_um[0] < _FINEST_UM:
-            size = np.ceil(extent / _FINEST_UM).astype(int)
-            mask, step_um = (
-                np.asarray(cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT)),
-                extent / size,
-            )
+        extent = np.multiply(pixel_size[:2], tissue.step_px) * tissue.mask.shape[::-1]
+        size = np.minimum(tissue.mask.shape[::-1], np.ceil(extent / _FINEST_UM)).astype(int)
+        mask = np.asarray(cv2.resize(tissue.mask, size, interpolation=cv2.INTER_NEAREST_EXACT))
+        discs = cls._in(mask, extent)
+        if discs.evidence * discs.radius >= 0.3 * shapely.area(discs.pieces).sum() / np.pi:
+            return discs
+        # A haze on the glass may join the cores. Then only what is clearly darker is tissue.
+        overview = cv2.resize(tissue.overview, size, interpolation=cv2.INTER_AREA)
+        smooth = cv2.GaussianBlur(overview, (0, 0), _HAZE_SMOOTHING_UM * size[0] / extent[0])
+        is_pale = cv2.inRange(smooth, _HAZE_LIGHT * np.array(tissue.white_rgb), np.full(3, 255.0))
+        darker = cls._in(np.asarray(cv2.subtract(mask, is_pale)), extent)
+        return darker if darker.evidence > 2 * discs.evidence else discs
+
+    @property
+    def evidence(self) -> float:
+        return _evidence(self.arcs, self.radius)
+
+    @classmethod
+    def _in(cls, mask: NDArray[np.uint8], extent: Points) -> Self:
+        step_um = extent / mask.shape[::-1]
         pieces = _polygons(mask, step_um)
         # The mask spills over the tissue's edge, and would close the gaps between cores.
         spill = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(SPILL_UM / step_um[0]) + 1,) * 2)
@@ -63,15 +76,19 @@ class Discs:
         if not (edges and len(radii)):
             return cls(np.zeros((0, 2)), np.zeros(0), 0.0, pieces, shapely.Polygon())
         rim = _Rim(edges, step_um, extent)
-        # The size that explains the most edge, with whole circles counting for more than arcs.
         found = [(*rim.centres(radius), radius) for radius in radii]
-        centres, arcs, radius = max(found, key=lambda each: (each[1] ** 2).sum() * each[2])
+        centres, arcs, radius = max(found, key=lambda each: _evidence(*each[1:]))
         # A section with room for a far larger disc is no core, however round its ends are.
         depth = cv2.distanceTransform(np.pad(mask, 1), cv2.DIST_L2, 3)[1:-1, 1:-1] * step_um[0]
         deep = np.argwhere(depth[::4, ::4] > 2.2 * radius)[:, ::-1] * 4 * step_um
         sections = shapely.union_all(pieces[shapely.intersects(pieces, shapely.multipoints(deep))])
         is_core = ~shapely.contains_xy(sections, *centres.T)
         return cls(centres[is_core], arcs[is_core], float(radius) + SPILL_UM / 2, pieces, sections)
+
+
+def _evidence(arcs: NDArray[np.float64], radius: float) -> float:
+    """How much edge some discs explain, with whole circles counting for more than arcs."""
+    return (arcs**2).sum().item() * radius
 
 
 def _polygons(mask: NDArray[np.uint8], step_um: Points) -> NDArray[np.object_]:
@@ -215,7 +232,8 @@ def array_cores(tissue: Tissue, pixel_size: PixelSize) -> list[shapely.Geometry]
         return []
     points = shapely.points(discs.centres)
     around = shapely.union_all(shapely.buffer(points, 1.2 * discs.radius, quad_segs=4))
-    if (shapely.union_all(discs.pieces) & around).area < 0.6 * shapely.area(discs.pieces).sum():
+    tissue_um2 = np.count_nonzero(tissue.mask) * np.prod(tissue.step_px) * pixel_size.x_um * pixel_size.y_um
+    if (shapely.union_all(discs.pieces) & around).area < 0.6 * tissue_um2:
         return []
     if np.sum(Lattice.of(discs).places[:, 0] != OFF_GRID) < max(_MIN_CORES, 0.7 * len(points)):
         return []

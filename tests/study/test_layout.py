@@ -76,6 +76,11 @@ def test_a_remnant_is_a_core_and_touching_is_said():
     assert all(core.flags[0].code == "core_touching" for core in found("ooo ooo", pitch=0.97)[0].cores)
 
 
+def test_cores_are_found_through_a_haze_on_the_glass():
+    hazy = np.minimum(np.pad(DISC, [(4, 4), (4, 4), (0, 0)], constant_values=255), 222)
+    assert len(found(dict.fromkeys(places("oooo oo.o oooo"), hazy), pitch=0.95, tilt=2)[0].cores) == 11
+
+
 def test_doubtful_names_are_flagged():
     layout, _ = found("oooo .... oooo oooo")
     assert (layout.cores[4].name, codes(layout)) == ("C1", {"grid_empty_line"})
