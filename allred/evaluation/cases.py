@@ -62,6 +62,8 @@ class Case:
     reports: Sequence[str] = ()
     """Links, from the validation's folder."""
     viewer: str = ""
+    cautions: Sequence[str] = ()
+    """Doubts about whose tissue it is."""
 
     @property
     def title(self) -> str:
@@ -122,15 +124,14 @@ def _loose(name: str) -> tuple[str, ...]:
 
 
 def paired_by_name(cases: Sequence[Case], manual: ManualReads, source: str, only: Marker | None) -> Pairing:
-    """The reads are of images and cores, or of patients: whichever their names fit best."""
+    """The reads are of images and cores, or of patients: by the most specific column that fits any."""
 
     def fit(way: tuple[list[str], _Index]) -> int:
         names, index = way
         return len({names[read.row] for read in manual.reads if index.find(names[read.row], None)})
 
-    ways = list(_ways_to_pair(cases, manual))
-    has_cores = any(kind == "core" for kind, _ in manual.names())
-    names, index = ways[0] if has_cores and fit(ways[0]) else max(ways, key=fit)
+    best = [max(ways, key=fit) for ways in _ways_to_pair(cases, manual)]
+    names, index = next(filter(fit, best), best[0])
     if not fit((names, index)):
         raise AllredError(
             f"No names match: {manual.sheet.name} has {names_text([*filter(None, dict.fromkeys(names))])}, "
@@ -140,19 +141,21 @@ def paired_by_name(cases: Sequence[Case], manual: ManualReads, source: str, only
     return paired(index.cases, manual, names, lambda row, marker: index.find(names[row], marker), only)
 
 
-def _ways_to_pair(cases: Sequence[Case], manual: ManualReads) -> Iterator[tuple[list[str], _Index]]:
-    """Each row's name, and the cases to look it up in. Of two that fit equally, the earlier counts."""
+def _ways_to_pair(cases: Sequence[Case], manual: ManualReads) -> Iterator[list[tuple[list[str], _Index]]]:
+    """For each column, the rows' names with each set of cases that they may mean."""
     columns = manual.names()
-    of_kind = {kind: [names for own, names in columns if own == kind] for kind in (*Unit, "case")}
+    of_kind = {kind: [names for own, names in columns if own == kind] for kind in (*Unit, "case", "id")}
     pieces = [case for case in cases if case.unit is not Unit.PATIENT]
     any_piece, patients = _Index(pieces, True), _Index([case for case in cases if case.unit is Unit.PATIENT])
     for cores in of_kind[Unit.CORE]:
         for images in of_kind[Unit.IMAGE] or [[""] * len(cores)]:
-            yield [f"{image} {core}".strip() for image, core in zip(images, cores, strict=True)], any_piece
-    yield from ((names, any_piece) for names in of_kind[Unit.IMAGE])
-    yield from ((names, patients) for names in of_kind[Unit.PATIENT] + of_kind["case"])
-    yield from ((names, any_piece) for names in of_kind["case"])
-    yield from ((names, _Index(pieces)) for names in of_kind[Unit.PATIENT])
+            yield [
+                ([f"{image} {core}".strip() for image, core in zip(images, cores, strict=True)], any_piece)
+            ]
+    yield from ([(names, any_piece)] for names in of_kind[Unit.IMAGE])
+    # Files are often named after patients, but a patient A1 is not the core A1.
+    yield from ([(names, patients), (names, _Index(pieces))] for names in of_kind[Unit.PATIENT])
+    yield from ([(names, patients), (names, any_piece)] for names in of_kind["case"] + of_kind["id"])
 
 
 def paired(

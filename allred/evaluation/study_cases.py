@@ -59,6 +59,7 @@ def _cases(stored: Sequence[Entry], results_from_page: Path) -> Iterator[Case]:
             read=read,
             reason=reason if read.is_empty else "",
             sources=[part.summary for part in scored if part.summary],
+            cautions=[flag.message for part in parts for flag in part.study_flags if not flag.declines],
             was_changed=any(part.title in changed for part in parts),
             reports=[quote((results_from_page / part.folder / REPORT_HTML).as_posix()) for part in scored],
         )

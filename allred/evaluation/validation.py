@@ -13,7 +13,6 @@ from allred.evaluation.agreement import POSSIBLE_SCORES, PairAgreement, agreemen
 from allred.evaluation.cases import Case, Pairing, Setup, Unit
 from allred.evaluation.statistics import Differences, Interval, Share, differences, share, weighted_kappa
 from allred.evaluation.statuses import OPEN, POSITIVE_OF_ANY_RANGE, category, crosses, is_above
-from allred.regions.areas import Role
 from allred.scoring import TREATMENT_ALLRED, Grade, Status
 from allred.settings import Marker
 from allred.tables.manual import ManualReads
@@ -131,7 +130,10 @@ def validate(pairing: Pairing, manual: ManualReads, results: str) -> Validation:
         manual_columns=manual.columns,
         manual_notes=manual.notes,
         units=list(dict.fromkeys(case.unit for case in pairing.reads)),
-        notes=list(_notes(groups)),
+        notes=[
+            *_notes(groups),
+            *dict.fromkeys(caution for case in pairing.reads for caution in case.cautions),
+        ],
         groups=groups,
         reads_without_result=pairing.without_result,
         results_without_read=pairing.without_read,
@@ -193,14 +195,13 @@ def _group(marker: Marker, setups: tuple[Setup, ...], reads: dict[Case, Read]) -
         if row.manual_status in statuses or (row.is_discordant and row.manual_status != OPEN)
     ]
     sources = [source for case in reads for source in case.sources]
-    roles = [{region.role for region in source.regions} for source in sources]
     sizes_um = [source.run.pixel_size_um for source in sources if source.run.pixel_size_um]
     return Group(
         marker=marker,
         setups=setups,
         pixel_size_range_um=(min(sizes_um), max(sizes_um)) if sizes_um else None,
-        outlined=share(Role.INCLUDE in own for own in roles),
-        taught=sum(any(role.is_example for role in own) for own in roles),
+        outlined=share(all(flag.code != "no_tumor_outlined" for flag in source.flags) for source in sources),
+        taught=sum(any(region.role.is_example for region in source.regions) for source in sources),
         compared=len(compared),
         table={
             manual: {app: tally[manual, app] for app in (*statuses, Status.INDETERMINATE)}

@@ -26,7 +26,8 @@ _NAME_COLUMNS = {
     "core": rf"(tma )?(core|spot|position){_ID}",
     "image": rf"(image|slide|file|scan|array|tma){_ID}",
     "patient": rf"(patient|subject){_ID}",
-    "case": rf"(case|sample|specimen|accession|block|study)?{_ID}",
+    "case": rf"(case|sample|specimen|accession|block|study){_ID}",
+    "id": _ID,
 }
 _MARKER_COLUMNS = ("marker", "stain", "antibody", "receptor", "biomarker", "test")
 # Beside a column of flags, these are the app's own: one of its tables, with manual columns added.
@@ -74,7 +75,7 @@ class ManualReads:
     notes: list[str]
 
     def names(self) -> list[tuple[str, list[str]]]:
-        """Each column that names cases, after what it names: core, image, patient, or any case."""
+        """Each column that names cases, after what it names: core, image, patient, case, or a bare id."""
         sheet = self.sheet
         kinds = {column: kind for column, name in enumerate(sheet.header) if (kind := _name_kind(name))}
         if not kinds and sheet.header[0] in self.columns:
@@ -106,8 +107,11 @@ def manual_reads(sheet: Sheet, reader: str | None = None, marker: Marker | None 
         if are_fractions:
             notes.append("Percentages with no % sign were read as fractions: 0.8 is 80%.")
         for row, read in enumerate(own):
-            if not (own_marker and of_rows[row] and own_marker is not of_rows[row]):
-                reads.append(ManualRead(row, own_marker or of_rows[row] or marker, read))
+            in_cells = (_marker_before_status(sheet.rows[row][column]) for column in fields)
+            named = {own_marker, of_rows[row], *in_cells} - {None}
+            if len(named) > 1 and not read.is_empty:
+                raise AllredError(f"{sheet.places[row]} calls one read both ER and PR. Correct it.")
+            reads.append(ManualRead(row, named.pop() if named else marker, read))
     return ManualReads(sheet, reads, [sheet.header[column] for column in columns], list(dict.fromkeys(notes)))
 
 
@@ -258,6 +262,11 @@ def _row_markers(sheet: Sheet) -> list[Marker | None]:
         if key == "marker" or (key in _MARKER_COLUMNS and any(named(row[column]) for row in sheet.rows)):
             return list(of_column(column))
     return [None] * len(sheet.rows)
+
+
+def _marker_before_status(cell: str) -> Marker | None:
+    found = re.match("er|pg?r", cell, re.IGNORECASE)
+    return marker_named(found[0]) if found and key_of(cell) != "error" else None
 
 
 def _name_kind(name: str) -> str | None:

@@ -198,6 +198,8 @@ def test_reads_as_people_save_them(validate, text):
         ("image,percent\nb,5\nB.SVS,6", "give different reads of b.svs"),
         ("image,percent\nx,5", "No names match"),
         ("image,PR %\nb,5", "b (PR; scored as ER)"),
+        ("image,status\nb,PR+", "b (PR; scored as ER)"),
+        ("image,marker,ER %\nb,PR,5", "both ER and PR"),
         ("percent,allred\n5,3", "names no cases"),
     ],
 )
@@ -274,6 +276,14 @@ def test_other_models_and_settings_are_validated_apart(validate):
         ["d.svs"],
     ]
     assert "mix 3 models or sets of settings" in ran.text
+
+
+def test_a_running_number_does_not_outvote_the_images_name(validate):
+    save("1.svs")
+    save("2.svs", weak=50)
+    ran = validate("No,image,percent\n1,2.svs,50\n2,mistyped,0")
+    assert (names(ran.group["cases"]), ran.json["reads_without_result"]) == (["2.svs"], ["mistyped"])
+    assert counted(ran.group["outlined"]) == (0, 1)
 
 
 def test_the_apps_own_percentages_are_no_manual_reads(validate):
