@@ -3,7 +3,8 @@
 import math
 from typing import NamedTuple
 
-from allred.evaluation.validation import Group, Row
+from allred.evaluation.rows import Row
+from allred.evaluation.validation import Group
 
 WIDTH, HEIGHT = 360, 215
 """Of the plotting area, in the drawing's units."""

@@ -25,7 +25,7 @@ from allred.regions.files import read_region_file
 from allred.regions.frame_names import RegionFrame
 from allred.report.files import CELLS_CSV, RESULT_JSON, read_summary
 from allred.report.text import spreadsheet_text
-from allred.result import Summary
+from allred.result import Reading, Summary
 from allred.scoring import Status
 from allred.settings import Marker, MethodName
 from allred.tables.images import read_pixel_sizes
@@ -122,7 +122,7 @@ def compare_files(
             flags = file.checked_against(marked.x_px, marked.y_px)
             notes += [flag.message for flag in flags] or [f"{roi.name} was read with {file.note}."]
             regions = file.regions
-        is_declined = record is not None and record.status is Status.INDETERMINATE
+        is_declined = record is not None and _before_override(record).status is Status.INDETERMINATE
         images.append(
             ImagePoints(name, found, marked, frame.pixel_size_um, regions, frame.pixel_height_um, is_declined)
         )
@@ -224,9 +224,13 @@ def _record_notes(name: str, record: Summary, unscored_count: int) -> Iterator[s
         yield f"{unscored_count} true points of {name} lie outside the scored area, and are left out."
     if record.correction:
         yield f"The predicted points of {name} were corrected by a person."
-    for flag in record.flags:
+    for flag in _before_override(record).flags:
         if flag.declines:
             yield f"The app declined {name}, so its points count for detection and stain only. {flag.message}"
+
+
+def _before_override(record: Summary) -> Reading:
+    return record.override.automatic if record.override else record
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -68,7 +68,7 @@ def _summary(comparison: Comparison) -> dict[str, str]:
         errors = [abs(image.percent_error) for image in images if image.percent_error is not None]
         if errors:
             lines["Percent"] += (
-                f"; by image, {sum(errors) / len(errors):.1f} on average, {max(errors):.1f} at most"
+                f" when pooled; by image, {sum(errors) / len(errors):.1f} on average, {max(errors):.1f} at most"
             )
         sides = [(image.predicted_score, image.truth_score) for image in images]
         told = [
@@ -158,7 +158,7 @@ def _pair_lines(pair: PairAgreement) -> Iterator[str]:
 
 
 def _crossings(cases: Crossings, share: Callable[[int], str]) -> str:
-    untold = f", and perhaps {cases.untold} more, whose totals do not tell: add percentages"
+    untold = f", and perhaps {cases.untold} more, whose totals do not tell"
     return share(cases.across) + untold * bool(cases.untold)
 
 

@@ -32,7 +32,7 @@ _NAME_COLUMNS = {
 _MARKER_COLUMNS = ("marker", "stain", "antibody", "receptor", "biomarker", "test")
 # Beside a column of flags, these are the app's own: one of its tables, with manual columns added.
 _OWN_COLUMN = re.compile(
-    r"((er|pr)_)?(status|percent_positive|allred_(proportion|intensity|total)|h_score)", re.IGNORECASE
+    r"((er|pr)_)?(status|percent_positive|allred_(proportion|intensity|total)|h_score|nuclei)", re.IGNORECASE
 )
 
 

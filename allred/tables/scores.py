@@ -37,6 +37,8 @@ class ScoreTable:
     reads: dict[str, list[Read]]
     """The scores, with the percentages and statuses that the table gives for the same rater."""
     unused_columns: list[str]
+    changed_rows: int = 0
+    """Of one of the app's tables: results that a person has corrected or overridden."""
 
     @property
     def notes(self) -> list[str]:
@@ -45,6 +47,11 @@ class ScoreTable:
         )
         if repeated := [case for case, rows in Counter(self.cases).items() if case and rows > 1]:
             notes.append(f"{len(repeated)} cases, such as {repeated[0]}, have several rows; each row counts.")
+        if self.changed_rows:
+            notes.append(
+                f"In {self.changed_rows} rows a person has corrected or overridden the app's score. "
+                "`allred validate` takes the app's own."
+            )
         return notes
 
 
@@ -82,7 +89,9 @@ def read_scores(source: Path | bytes, raters: Sequence[str] = ()) -> ScoreTable:
         )
     numbered = [f"row {row}" for row in table.row_numbers]
     reads = {table.header[column]: _reads(sheet, column, columns) for column in columns}
+    changes = [column for column in others if key_of(table.header[column]) in ("corrected", "overridden")]
     return ScoreTable(
+        changed_rows=sum(any(row[column] == "yes" for column in changes) for row in sheet.rows),
         cases=numbered if case_column is None else list(map(plain_text, table.text(case_column))),
         scores={rater: [read.allred for read in own] for rater, own in reads.items()},
         reads=reads,

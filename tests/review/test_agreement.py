@@ -33,11 +33,11 @@ def test_sarikoc_table_10(allred, shared):
     assert {pair["kappa_band"] for pair in pairs} == {"very good"}
 
 
-SUMMARY = """image;marker;status;percent_positive;allred_proportion;allred_intensity;allred_total;N;flags;Dr A
-$0_$;ER;negative;0.8;1;1;2;595;;2
+SUMMARY = """image;marker;status;percent_positive;ps;allred_intensity;allred_total;N;overridden;Dr A
+$0_$;ER;negative;0.8;1;1;2;595;yes;2
 $1_$;ER;negative;0.8;1;1;2;595;;2+1=3
 $2_$;ER;negative;0.8;1;1;2;595;;
-$3_$;ER;indeterminate;;;;;595;wrong_stain;8
+$3_$;ER;indeterminate;;;;;595;no;8
 $4_$;;failed;;;;;;;0
 """
 
@@ -50,6 +50,7 @@ def test_summary_csv_with_a_manual_column(allred, tmp_path):
     assert (pair["first"], pair["second"]) == ("allred_total", "Dr A")
     assert (pair["cases"], pair["left_out"], pair["exact"], pair["same_treatment"]) == (2, 3, 1, 1)
     assert pair["at_1_percent"] == {"same_side": 1, "across": 1, "untold": 0}
+    assert "In 1 rows a person has corrected or overridden" in allred("agreement", "manual.csv").text
     assert "Dr A" in (tmp_path / "plot.svg").read_text()
 
 

@@ -195,6 +195,7 @@ def test_a_declined_image_has_no_score_alone_or_pooled(allred, scored, tmp_path)
     found = allred("compare", "results", "t.csv", "--json").json
     assert (found["images"][1]["predicted_score"], found["images"][1]["percent_error"]) == (None, None)
     assert [found["pooled"][side]["nuclei"] for side in ("truth_score", "predicted_score")] == [1, 600]
+    assert not allred("override", declined, "--percent", "50", "--intensity", "3", "--by", "A").error
     text = allred("compare", declined, "t.csv").text
     assert "Percent    no score, since the app declined" in text
     assert "This is H&E." in text
