@@ -68,7 +68,7 @@ def _summary(comparison: Comparison) -> dict[str, str]:
         errors = [abs(image.percent_error) for image in images if image.percent_error is not None]
         if errors:
             lines["Percent"] += (
-                f" when pooled; by image, {sum(errors) / len(errors):.1f} on average, {max(errors):.1f} at most"
+                f", pooled; by image, {sum(errors) / len(errors):.1f} on average, {max(errors):.1f} at most"
             )
         sides = [(image.predicted_score, image.truth_score) for image in images]
         told = [
