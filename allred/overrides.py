@@ -26,6 +26,7 @@ R = TypeVar("R", bound=Reading)
 OVERRIDE, WITHDRAWN = "override", "override_withdrawn"
 """Codes of flags."""
 MOST_CHARACTERS = 500
+_NOT_OF_THE_COUNT = "no_record", "synthetic"
 _INTENSITIES = {"none": Grade.N, "0": Grade.N} | {
     word: grade for grade, name in GRADE_NAMES.items() for word in (name, f"{grade:d}", f"{grade:d}+")
 }
@@ -153,7 +154,7 @@ def _overridden(plain: S, own: OwnScore | None, by: str, at: str, reason: str) -
             allred=scoring.allred_score(counts, MethodName.FAUZI2022),
             h_score=None,
             percent_positive_all_nuclei=None,
-            flags=(),
+            flags=tuple(flag for flag in plain.flags if flag.code in _NOT_OF_THE_COUNT),
         )
     else:
         result = _lifted(plain)

@@ -15,7 +15,7 @@ from allred.cells import Cells
 from allred.corrections import correct, score_points
 from allred.errors import AllredError, PixelSizeError
 from allred.pipeline import Progress
-from allred.regions.areas import Membership, Region, Role, has_role
+from allred.regions.areas import COUNTED_AS_TUMOR, Membership, Region, Role, has_role
 from allred.regions.files import RegionFile, read_region_file
 from allred.regions.frame_names import RegionFrame
 from allred.report import files
@@ -69,7 +69,15 @@ def rescore(
     result = _corrected(table, run, earlier, automatic, reviewed, roi_frame, is_complete, known)
     if roi and not earlier:
         raise AllredError(f"To use {roi.name}, {table} needs its {files.RESULT_JSON}. Put it in that folder.")
-    drawn = read_region_file(roi, run, roi_frame, meanings) if roi else _drawn_in(table, text, run, meanings)
+    drawn = read_region_file(roi, run, roi_frame, meanings) if roi else None
+    # QuPath exports outlines together with the dots, ours among them.
+    if earlier and not roi and text.count('Polygon"') > text.count(COUNTED_AS_TUMOR):
+        try:
+            drawn = _apart_from_tumor(read_region_file(table, run, RegionFrame.QUPATH, meanings))
+        except AllredError as error:
+            if "holds no outline" not in str(error):  # only detected cells
+                flag = Flag("outlines_not_used", f"The outlines among the dots were not used. {error}")
+                result = structs.replace(result, flags=(*result.flags, flag))
     if earlier and drawn:
         before = automatic.cells if automatic and not earlier.correction else None
         result = reanalysis.revised(result, before, drawn, slide, model, progress)
@@ -187,13 +195,8 @@ def _known_without_record(table: Path, text: str, run: Run, earlier: Summary | N
     return [*refusals, Flag("no_record", unknown)]
 
 
-def _drawn_in(table: Path, text: str, run: Run, meanings: Sequence[str]) -> RegionFile | None:
-    """The examples and leave-outs that QuPath exported together with the dots."""
-    if 'Polygon"' in text:
-        with suppress(AllredError):  # no outline, or none that was meant for us
-            file = read_region_file(table, run, RegionFrame.QUPATH, meanings)
-            return replace(file, regions=[r for r in file.regions if r.role is not Role.INCLUDE], rivals={})
-    return None
+def _apart_from_tumor(file: RegionFile) -> RegionFile:
+    return replace(file, regions=[each for each in file.regions if each.role is not Role.INCLUDE], rivals={})
 
 
 def _refuse_partial(table: Path, row_count: int, earlier: Summary, result: Result) -> None:

@@ -7,10 +7,11 @@ from typer import Option, Typer
 
 from allred.cli import options
 from allred.cli import override as choices
+from allred.cli.train import GradeLimits
 from allred.cli.validate import OnlyMarkerOption, ReaderOption, ValidationOutOption, save_validation
 from allred.cytomine.request import DEFAULT_MAX_POINTS, Request
 from allred.settings import Marker, MethodName, Settings
-from allred.training.options import TrainingOptions
+from allred.training.options import TrainingOptions, parse_grade_limits
 
 app = Typer(
     name="cytomine",
@@ -352,13 +353,16 @@ def train(
     grades_from_dab: Annotated[
         bool, Option("--grades-from-dab", help="Give ungraded dots model-labelled grades.")
     ] = False,
+    grade_limits: GradeLimits = None,
+    reader: ReaderOption = None,
+    meaning: options.MeaningOption = None,
     mpp: options.MppOption = None,
     seed: Annotated[int, Option("--seed", metavar="N", min=0, help="Of the split and the fitting.")] = 0,
     dry_run: DryRun = False,
     out: Out = None,
     workers: options.WorkersOption = None,
 ) -> None:
-    """Make a model from a person's graded or corrected dots, and store it with the project.
+    """Make a model from people's dots, example outlines or manual scores, and store it with the project.
 
     Example: allred cytomine train --project 12 --region-term "Training field"
     """
@@ -372,13 +376,14 @@ def train(
         fine_tune=fine_tune,
         from_scratch=from_scratch,
         grades_from_dab=grades_from_dab,
+        grade_limits_od=parse_grade_limits(grade_limits),
         seed=seed,
         workers=workers,
     )
     request = Request(
         project=project,
         images=tuple(image or ()),
-        settings=Settings(method=method, pixel_size_um=mpp),
+        settings=Settings(method=method, pixel_size_um=mpp, meanings=tuple(meaning or ())),
         layer=layer,
         region_term=region_term,
         exclude_term=exclude_term,
@@ -387,7 +392,7 @@ def train(
         out=out,
     )
     with working(host, request, "Training") as batch:
-        record, name = action.train(batch, chosen, lambda step: say(step, is_error=True))
+        record, name = action.train(batch, chosen, lambda step: say(step, is_error=True), reader)
     say(record.text())
     if dry_run:
         say(f"Would store {name} with the project.")

@@ -17,7 +17,11 @@ def refusal_codes(text: str) -> list[str]:
         return []
     values = _IN_JSON.findall(text)
     with suppress(AllredError):  # no column has that name
-        table = parse_table(text, "", lambda row, _: DECLINED in map(key_of, row), "") if not values else None
+        table = parse_table(text, "", _is_header, "") if not values else None
         if table and (column := table.find(DECLINED)) is not None:
             values = table.codes(column)[0]
-    return list(dict.fromkeys(re.findall(r"\w{1,40}", " ".join(values).casefold())))[:_MOST_CODES]
+    return list(dict.fromkeys(re.findall(r"[a-z]\w{5,39}", " ".join(values).casefold())))[:_MOST_CODES]
+
+
+def _is_header(cells: list[str], _below: list[list[str]]) -> bool:
+    return {"x", DECLINED} <= set(map(key_of, cells))

@@ -74,9 +74,7 @@ def test_calibration_recovers_other_limits_from_manual_and_corrected_dots(lab, t
     said = lab.command("train", "--project", lab.project, "--out", "model").succeeded().stdout
 
     record = json.loads((tmp_path / "model" / "training.json").read_text())
-    assert sorted(record["training_images"] + record["validation_images"]) == [
-        f"case-{n}.svs" for n in range(4)
-    ]
+    assert record["training_images"] == [f"case-{n}.svs" for n in range(4)]
     assert record["after"]["grade_limits_od"] == pytest.approx(THEIR_LIMITS_OD, abs=0.03)
     assert "The new model is better" in said
     [stored] = [row for row in lab.files.values() if row["domainIdent"] == lab.project.id]
@@ -101,7 +99,8 @@ def test_training_says_what_it_lacks(any_lab):
         lab.command(*words, user=lab.add_user("contributor")).failed("project manager")
     lab.command(*words).failed("No image has manual or corrected dots")
     lab.draw(image, shapely.Point(50, 50), lab.add_term("Weak"))
-    lab.command(*words).failed("Outline each field", "Nothing was trained")
+    lab.command(*words).failed("Annotate another image")
+    lab.command(*words, "--method", "sarikoc2013").failed("Outline each field", "Nothing was trained")
     assert not lab.writes()
 
 

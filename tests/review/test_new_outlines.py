@@ -67,6 +67,8 @@ def test_outlines_exported_with_the_dots_count_but_ours_do_not(allred, folder, t
     assert exported[-1]["properties"]["classification"]["name"] == "Counted as tumor"
     (folder / "export.geojson").write_text(json.dumps(exported + features(Stroma_example=STROMA)))
     assert not allred("rescore", folder / "export.geojson", "--out", "new").error
+    (folder / "unclear.geojson").write_text(json.dumps(exported + features(Zone_rouge=STROMA)))
+    assert "were not used" in allred("rescore", folder / "unclear.geojson", "--out", "other").text
     assert [region.role for region in read_summary(tmp_path / "new/result.json").regions] == [
         "stroma_example"
     ]
