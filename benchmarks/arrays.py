@@ -67,12 +67,12 @@ def scores(files: list[Path], out: Path) -> None:
 
 
 def speed(files: list[Path], out: Path) -> None:
-    """300 cores of 0.6 mm, against one section with as much tissue, and one that covers the same ground."""
-    side_px, pixel_um = 1300, 0.5
+    """300 cores of 0.6 mm, with their reports, against plain tissue."""
+    side_px, pixel_um, pitch = 1300, 0.5, 1.15
     real = [np.asarray(Image.open(file).resize((side_px,) * 2, Image.Resampling.BOX)) for file in files]
     cores = {place: real[number % len(real)] for number, place in enumerate(np.ndindex(15, 20))}
     array = save_slide(
-        build_array(cores, pitch=1.15, tilt=1, white=GLASS)[0].pixels, out / "array.tif", pixel_um
+        build_array(cores, pitch=pitch, tilt=1, white=GLASS)[0].pixels, out / "array.tif", pixel_um
     )
     seconds = cpu_seconds(array, "--tma", "--out", out / "array")
     entries = read_entries(out / "array")
@@ -80,11 +80,20 @@ def speed(files: list[Path], out: Path) -> None:
     print(f"{len(entries)} cores, {area_px * pixel_um**2 / 1e6:.0f} mm2: {seconds:.1f} s of CPU")
 
     middles = np.hstack([core[250:-250, 250:-250] for core in real])
-    side = round(area_px**0.5)
-    section = np.tile(middles, (side // len(middles) + 1, side // middles.shape[1] + 1, 1))[:side, :side]
-    section = cv2.copyMakeBorder(section, *[500] * 4, cv2.BORDER_CONSTANT, value=GLASS)
-    plain = cpu_seconds(save_slide(section, out / "plain.tif", pixel_um), "--out", out / "plain")
-    print(f"One section of that area: {plain:.1f} s. Ratio {seconds / plain:.2f}")
+
+    def section(name: str, area_px: float) -> Path:
+        side = round(area_px**0.5)
+        pixels = np.tile(middles, (side // len(middles) + 1, side // middles.shape[1] + 1, 1))[:side, :side]
+        pixels = cv2.copyMakeBorder(pixels, *[500] * 4, cv2.BORDER_CONSTANT, value=GLASS)
+        return save_slide(pixels, out / name, pixel_um)
+
+    for label, image in {
+        "The same slide without --tma": array,
+        "A section with as much tissue": section("tissue.tif", area_px),
+        "A section on as much ground": section("ground.tif", len(cores) * (pitch * side_px) ** 2),
+    }.items():
+        plain = cpu_seconds(image, "--out", out / "plain")
+        print(f"{label}: {plain:.1f} s. Ratio {seconds / plain:.2f}")
 
 
 def index(_files: list[Path], out: Path) -> None:

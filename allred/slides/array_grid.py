@@ -49,7 +49,7 @@ class Discs:
     def of(cls, tissue: Tissue, pixel_size: PixelSize) -> Self:
         extent = np.multiply(pixel_size[:2], tissue.step_px) * tissue.mask.shape[::-1]
         size = np.minimum(tissue.mask.shape[::-1], np.ceil(extent / _FINEST_UM)).astype(int)
-        mask = np.asarray(cv2.resize(tissue.mask, size, interpolation=cv2.INTER_NEAREST_EXACT))
+        mask = np.asarray(cv2.resize(tissue.mask, size, interpolation=cv2.INTER_NEAREST_EXACT), np.uint8)
         discs = cls._in(mask, extent)
         if discs.evidence * discs.radius >= 0.3 * shapely.area(discs.pieces).sum() / np.pi:
             return discs

@@ -35,8 +35,7 @@ from allred.study.pictures import shrunk_to
 
 T = TypeVar("T")
 
-_CONTEXT_UM = 64
-_ALIGNMENT_PX = 64
+_ALIGNMENT_PX = 16
 _SAMPLE_PX = 256
 _LOCATOR_PX = 600
 _WHOLE_CORE = Flag(
@@ -113,7 +112,8 @@ class Microarray:
         return ScaledSlide(slide, self._pixel_size, self._method.pixel_size_um)
 
     def _box_around(self, outline: BaseGeometry) -> Box:
-        bounds = np.array(outline.bounds) + np.array([-1, -1, 1, 1]) * _CONTEXT_UM / self._pixel_size.x_um
+        """Tight, so that the networks see glass around the core instead of its neighbours."""
+        bounds = np.array(outline.bounds)
         box = Box(*(bounds // _ALIGNMENT_PX + [0, 0, 1, 1]).astype(int).tolist()).scaled(_ALIGNMENT_PX)
         return box.overlap(Box(0, 0, self.slide.width_px, self.slide.height_px))
 
