@@ -52,13 +52,15 @@ class NuclearDab:
         gain = contrast_gain(density[is_stain & is_brown], density[stained < min_stained])
         od = (gain * own_od).round(3).astype(np.float32)
         never, always = parameters.stained_limits
-        is_trusted = (stained > always) & ~is_ink
+        # Trust in a laboratory's brown does not reach what may be carbon: black, or grey on a blue nucleus.
+        is_trusted = (stained > always) & ~is_ink & (blackness == 0)
+        is_trusted &= (stained >= min_stained) | (density[:, 2] >= TUNING.bluest_trusted * density[:, 0])
         made = ((is_stain & (stained >= never)) | is_trusted) & (od >= np.float32(weak_od))
         loose_od, strict_od = weak_od * np.array(TUNING.stain_doubt)
         # A sure nucleus is excused a cast that covers the whole region, but not a patch such as a dried edge.
         patch_od = around_od - is_sure * np.median(around_od)
         stands_out = (excess_od >= TUNING.over_background * patch_od) | (own_od >= TUNING.black_od)
-        is_believed = (stained >= max(min_stained, never)) | (stained > always)
+        is_believed = (stained >= max(min_stained, never)) | is_trusted
         sure = made & is_believed & (od >= strict_od) & stands_out & ~may_be_soot
         is_enough = (od >= loose_od) | (gain * excess_od >= weak_od)
         # Ink lies in places, so a colour that is odd nearly everywhere may be the scanner's.

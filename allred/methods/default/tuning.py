@@ -35,6 +35,8 @@ class Tuning(NamedTuple):
     """Peak height times the probability of nuclear stain. So high, it is surely a stained nucleus."""
     sure_nearby: tuple[float, float] = (0.9, 1.2)
     """Such nuclei that a brown object needs near it or the average nucleus, if believed and if not."""
+    bluest_trusted: float = 0.6
+    """Blue density over red. No lesson makes a bluer nucleus stained against the network's word."""
     nearly_black_od: tuple[float, float] = (0.42, 0.58)
     """In a stained nucleus's clearest channel. So dark, DAB is grey, and would be unmixed as counterstain."""
 

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from onnx.helper import make_node
 from onnxruntime import quantization
 
+from allred.training.default.widening import widen_first_layer
+
 _WHOLE_BYTES = {"scale": np.array(1, np.float32), "zero_point": np.array(0, np.uint8)}
 
 
@@ -54,6 +56,7 @@ def quantized(exported: bytes, codes: Sequence[NDArray[np.uint8]]) -> bytes:
         logging.disable(logging.NOTSET)
     _take_codes_as_they_are(model.graph)
     _upsample_by_copying(model.graph)
+    widen_first_layer(model.graph)
     return model.SerializeToString()
 
 
