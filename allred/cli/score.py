@@ -72,11 +72,18 @@ def score(
     )
     from allred.cli.readout import progress_bar, say
     from allred.report.atomic import check_writable
-    from allred.study.catalogue import publish
+    from allred.study.catalogue import as_known, publish
     from allred.study.index import INDEX_HTML
     from allred.study.run import Plan, score_samples
+    from allred.study.samples import Sample, images_in
 
-    samples = _samples(images or [], sheet)
+    found = images_in(images or [])
+    if sheet:
+        samples = _from_sheet(sheet, found)
+    else:
+        samples = (
+            list(map(Sample, found)) if tma or tma_map else as_known(found, out, keeps_marker=not marker)
+        )
     check_writable(out)
     plan = Plan(settings, marker, roi, roi_frame, tma, tma_map, orientation)
     outcomes: dict[Path, Outcome] = {}
@@ -106,14 +113,9 @@ def score(
         raise Exit(1)
 
 
-def _samples(paths: list[Path], sheet: Path | None) -> "list[Sample]":
+def _from_sheet(sheet: Path, images: list[Path]) -> "list[Sample]":
     from allred.cli.readout import say
     from allred.display import names_text
-    from allred.study.samples import Sample, images_in
-
-    images = images_in(paths)
-    if sheet is None:
-        return [Sample(image) for image in images]
     from allred.study.sheet import read_sheet
 
     samples, unused = read_sheet(sheet, images)

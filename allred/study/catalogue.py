@@ -12,6 +12,7 @@ from allred.cells import Cells
 from allred.errors import AllredError
 from allred.report.atomic import write_atomically
 from allred.report.files import CELLS_CSV, RESULT_JSON, read_summary
+from allred.settings import Marker
 from allred.slides.files import open_slide
 from allred.study import table
 from allred.study.arrays.names import natural_order
@@ -20,6 +21,7 @@ from allred.study.folders import earlier_receipts, locked, set_aside
 from allred.study.index import INDEX_HTML, index_html
 from allred.study.pictures import THUMBNAIL_JPG, thumbnail
 from allred.study.receipt import Receipt
+from allred.study.samples import Sample
 
 _FILE = ".study.json"
 
@@ -29,18 +31,21 @@ def read_entries(out: Path) -> list[Entry]:
     return [entry for entry in _current(out, _recorded(out)) if entry.kind != "array"]
 
 
+def as_known(images: Sequence[Path], out: Path, keeps_marker: bool) -> list[Sample]:
+    """An image that is scored again without its sheet is still the same patient's, with the same marker."""
+    known = {entry.path: entry for entry in _recorded(out) if entry.patient and not entry.core}
+    return [
+        Sample(image, entry.patient, Marker(entry.marker) if keeps_marker else None)
+        if (entry := known.get(str(image)))
+        else Sample(image)
+        for image in images
+    ]
+
+
 def publish(out: Path, new: Sequence[Entry] = (), with_patients: bool = False) -> list[str]:
     """Add entries, and write the tables and the index of the whole folder. Returns notes for the user."""
     with locked(out):
         earlier = _recorded(out)
-        patients = {entry.path: entry.patient for entry in earlier if not entry.core}
-        # An image that is scored again without its sheet is still the same patient's.
-        new = [
-            entry
-            if with_patients or entry.core or entry.kind == "array"
-            else structs.replace(entry, patient=patients.get(entry.path, ""))
-            for entry in new
-        ]
         replaced = {entry.image for entry in new} | {entry.path for entry in new}
         kept = [
             entry

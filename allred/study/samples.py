@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from allred.errors import AllredError
 from allred.settings import Marker
 from allred.slides.files import IMAGE_SUFFIXES
 from allred.study.arrays.names import natural_order
@@ -30,12 +31,23 @@ def real_path(image: Path) -> Path:
 
 
 def images_in(paths: Iterable[Path]) -> list[Path]:
-    """Folders are searched, with their subfolders. One with no image is left for the readers to judge."""
-    found = (image for path in paths for image in (path.is_dir() and list(_search(path))) or [path])
+    """Folders are searched, with their subfolders."""
+    found = (image for path in paths for image in (_images_below(path) if path.is_dir() else [path]))
     return list(dict.fromkeys(map(real_path, found)))
 
 
-def _search(folder: Path) -> Iterator[Path]:
+def _images_below(folder: Path) -> list[Path]:
+    if images := list(search(folder)):
+        return images
+    # The files of a DICOM slide often have no extension.
+    if any(path.is_file() and not path.suffix[1:].isalpha() for path in folder.rglob("[!.]*")):
+        return [folder]
+    raise AllredError(
+        f"{folder} holds no image ({', '.join(IMAGE_SUFFIXES)}). Name a file of another kind itself."
+    )
+
+
+def search(folder: Path) -> Iterator[Path]:
     paths = sorted(
         (path for path in folder.iterdir() if path.name[0] != "."), key=lambda p: natural_order(p.name)
     )
@@ -55,4 +67,4 @@ def _search(folder: Path) -> Iterator[Path]:
                 p.stem == path.name.removesuffix("_files") and p.suffix.lower() in (".mrxs", ".dzi")
                 for p in paths
             )
-            yield from () if is_companion else _search(path)
+            yield from () if is_companion else search(path)

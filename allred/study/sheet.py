@@ -10,7 +10,7 @@ from allred.errors import AllredError
 from allred.report.text import plain_text
 from allred.study.arrays.map_file import PATIENT_COLUMN, columns_like
 from allred.study.markers import markers_in
-from allred.study.samples import Sample, images_in, real_path
+from allred.study.samples import Sample, real_path, search
 from allred.tables.source import read_text
 from allred.tables.table import MISSING, key_of, parse_table
 
@@ -59,7 +59,7 @@ def read_sheet(sheet: Path, among: Sequence[Path] = ()) -> tuple[list[Sample], l
     @cache
     def by_name() -> dict[str, list[Path]]:
         names: dict[str, list[Path]] = {}
-        for image in among or images_in([sheet.parent]):
+        for image in among or map(real_path, search(sheet.parent)):
             for name in {image.name, image.stem, image.stem.removesuffix(".ome")}:
                 names.setdefault(_plain(name), []).append(image)
         return names

@@ -107,6 +107,23 @@ def test_qupaths_grid_is_never_pooled(array, score, written, rows):
     ]
 
 
+def test_outlines_narrow_a_core_or_make_it_a_control(array, score, written, rows):
+    def outline(place, radius_px, kind):
+        properties = {"objectType": "annotation", "classification": {"name": kind}}
+        geometry = shapely.Point(array[1][place]).buffer(radius_px).__geo_interface__
+        return {"type": "Feature", "geometry": geometry, "properties": properties}
+
+    roi = written("a.geojson", json.dumps([outline((0, 0), 170, "Tumor"), outline((0, 2), 300, "Control")]))
+    score(array[0], "--roi", roi, "--tma-map", written("map.csv", "P1,P2,P3\nP4,-,P6"))
+    cores = rows("cores.csv", "core")
+    assert ["no_tumor_outlined" in cores[name]["flags"] for name in ("A1", "A2")] == [False, True]
+    assert (cores["A3"]["patient"], cores["A3"]["map_note"], cores["A3"]["status"]) == (
+        "",
+        "Control",
+        "positive",
+    )
+
+
 def test_a_bad_core_costs_only_itself():
     good = drawn_core(60)
     darkness = 1 - good[..., :1] / 243

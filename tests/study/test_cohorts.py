@@ -38,8 +38,8 @@ def test_each_row_of_a_sheet_has_its_own_marker_size_and_regions(score, image_at
     assert float(patients["007"]["pr_percent_positive"]) < 10
     assert (patients["9"]["er_status"], patients["9"]["er_scored"]) == ("indeterminate", "0 of 1")
     assert re.findall("<h3>(.*?)</h3>", (out / "index.html").read_text())[:2] == ["c.tif", "lost.tif"]
-    score(sheet.with_name("a.tif"))
-    assert rows("patients.csv", "patient")["007"]["er_folders"] == "a.tif"
+    score(sheet.with_name("scans"), "--mpp", 0.5)
+    assert rows("patients.csv", "patient")["007"] == patients["007"]
 
 
 def test_a_sheet_that_gives_an_image_two_patients_is_refused(score, written):

@@ -64,7 +64,9 @@ def with_map(
     cores = []
     for core, slot in zip(layout.cores, matched, strict=True):
         name = slot.name if slot else f"extra-{next(extras)}" if core.place else core.name
-        if slot and slot.is_filled:
+        if core.control:  # a person marked it so on the slide
+            cores.append(replace(core, name=name))
+        elif slot and slot.is_filled:
             cores.append(replace(core, name=name, patient=slot.patient, control=slot.control))
         else:
             cores.append(replace(core, name=name, patient="", name_flags=(_NOT_IN_MAP,)))
