@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
+from allred.regions.areas import Role, polygons_of
 from allred.regions.tumor_area import tumor_area
 from allred.report import drawing
 from allred.report.scene import Scene
@@ -16,7 +17,7 @@ TUMOR_AREA = "tumor_area"
 
 _MAP_SQUARES = 56
 _SMALLEST_SQUARE_PX = 100
-_MAX_VERTICES = 30_000
+_MAX_VERTICES = 40_000
 _RINGS_ACROSS = 80
 _LOCATOR_PX = 400
 # The steps are Allred's proportion scores.
@@ -33,9 +34,9 @@ POSITIVITY_COLOURS = {
 class Outline:
     kind: str
     path: str
-    number: int | None = None
-    """Its row in the table of regions."""
-    label_at: tuple[float, float] = (0, 0)
+    number: int
+    """Its row in the table of regions; 0 for the tumour's area."""
+    label_at: tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -46,27 +47,32 @@ class Positivity:
     square: str
 
 
+def scored_tumor_area(result: Result, pixel_size_um: float) -> shapely.MultiPolygon:
+    """The tumour's area, cut back to what was scored, since its outline reaches a little past the nuclei."""
+    regions, area = result.outlines(), tumor_area(result.cells, pixel_size_um)
+    if included := [region.geometry for region in regions if region.role is Role.INCLUDE]:
+        area = polygons_of(area & shapely.union_all(included))
+    if unscored := [region.geometry for region in regions if region.role in (Role.EXCLUDE, Role.CONTROL)]:
+        area -= shapely.union_all(unscored)
+    return shapely.MultiPolygon([part for part in shapely.get_parts(area) if part.area])
+
+
 def outlines(result: Result, scene: Scene, with_tumor_area: bool) -> list[Outline]:
-    found = []
-    if with_tumor_area:
-        pixel_um = (scene.pixel_um or 0.5) / scene.step_px[0]
-        [area] = scene.placed(np.array([tumor_area(result.cells, pixel_um)], object))
-        found += [] if area.is_empty else [Outline(TUMOR_AREA, drawing.svg_path(area.boundary))]
-    areas = scene.placed(shapely.from_wkt(np.array([r.outline_wkt for r in result.regions], object)))
+    """The tumour's area first, so that the regions are drawn over it."""
+    tumor = scored_tumor_area(result, (scene.pixel_um or 0.5) / scene.step_px[0]) if with_tumor_area else None
+    drawn = shapely.from_wkt(np.array([region.outline_wkt for region in result.regions], object))
+    areas = scene.placed(np.array([tumor, *drawn], object))
     # Simplifying without regard to topology is far quicker, but drops what is smaller than the tolerance.
-    tolerance_px = 1
-    while (
-        shapely.get_num_coordinates(
-            simple := shapely.simplify(areas, tolerance_px, preserve_topology=False)
-        ).sum()
-        > _MAX_VERTICES
-    ):
+    simple, tolerance_px = shapely.simplify(areas, 1, preserve_topology=False), 1
+    while shapely.get_num_coordinates(simple).sum() > _MAX_VERTICES:
         tolerance_px *= 2
-    for number, (region, area) in enumerate(zip(result.regions, simple, strict=True), 1):
+        simple = shapely.simplify(areas, tolerance_px, preserve_topology=False)
+    found, kinds = [], [TUMOR_AREA, *(region.role for region in result.regions)]
+    for number, (kind, area) in enumerate(zip(kinds, simple, strict=True)):
         if area is not None and not area.is_empty:
             vertices = shapely.get_coordinates(area)
             x_px, y_px = vertices[vertices[:, 1].argmin()]
-            found.append(Outline(region.role, drawing.svg_path(area.boundary), number, (x_px, y_px)))
+            found.append(Outline(kind, drawing.svg_path(area.boundary), number, (x_px, y_px)))
     return found
 
 

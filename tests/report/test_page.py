@@ -255,6 +255,31 @@ def test_one_core_of_a_large_slide_shows_and_reads_only_its_surroundings(drawn):
     assert "Only the outlined part" in page
 
 
+def test_the_tumour_outline_stays_inside_what_was_scored():
+    outline, dcis = shapely.box(0, 0, 400, 700), shapely.box(100, 100, 130, 130)
+    page = render_report(
+        counted_result([3000, 0, 0, 0], [Region(outline), Region(dcis, "DCIS", Role.EXCLUDE)])
+    )
+    path = re.search('class="outline tumor_area" d="([^"]*)"', page)[1]
+    rings = [np.array(re.findall(r"(\d+),(\d+)", ring), int) for ring in path.split("M")[1:]]
+    area = shapely.build_area(shapely.MultiLineString(rings))
+    assert (outline - dcis).covers(area)
+    assert area.area > 0.9 * outline.area
+
+
+@pytest.mark.parametrize(("side_px", "reduction"), [(7000, 2), (12_000, 4)])
+def test_reduced_tiles_lie_where_their_pixels_do(side_px, reduction):
+    ramp = np.abs(np.arange(510) - 255).astype(np.uint8)
+    slide = EndlessSlide(np.dstack(np.broadcast_arrays(ramp[:, None], ramp, np.uint8(0))), 40_000)
+    x_px, y_px = np.random.default_rng(0).random((2, 9000)) * side_px + [[5003], [9001]]
+    region = Region(shapely.box(5003, 9001, 5003 + side_px, 9001 + side_px))
+    scene = viewer(render_report(assess(Cells.of(x_px, y_px, 2), [region], run_of(40_000, 40_000)), slide))
+    [tile], (left, top) = pictures(scene["layers"][0]["tiles"]["7,3"]), scene["corner"]
+    rows, columns = (corner + reduction * (256 * n + np.arange(256)) for corner, n in ((top, 3), (left, 7)))
+    assert np.abs(tile[..., 0] - ramp[rows % 510, None].astype(int)).mean() < 2.5
+    assert np.abs(tile[..., 1] - ramp[columns % 510].astype(int)).mean() < 2.5
+
+
 def scattered(side_px, count, positives):
     result = counted_result([count - positives, 0, positives, 0], side_px=side_px)
     return changed(result, cells=replace(result.cells, dab_od=np.float32(0.25 * result.cells.grade)))
