@@ -20,7 +20,7 @@ def refusal_codes(text: str) -> list[str]:
         table = parse_table(text, "", _is_header, "") if not values else None
         if table and (column := table.find(DECLINED)) is not None:
             values = table.codes(column)[0]
-    return list(dict.fromkeys(re.findall(r"[a-z]\w{5,39}", " ".join(values).casefold())))[:_MOST_CODES]
+    return list(dict.fromkeys(re.findall(r"[a-z][a-z0-9_]{5,39}", " ".join(values).casefold())))[:_MOST_CODES]
 
 
 def _is_header(cells: list[str], _below: list[list[str]]) -> bool:
