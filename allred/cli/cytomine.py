@@ -231,7 +231,9 @@ def override(
     )
     with working(host, request, "Overriding") as batch:
         account = batch.workspace.user.username
-        action.rescore(batch, Decision(what, f"{by} (entered by {account})" if by else account, reason))
+        action.rescore(
+            batch, Decision(what, f"{by} (account {account})" if by and by.strip() else account, reason)
+        )
 
 
 @app.command()

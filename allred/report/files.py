@@ -11,11 +11,12 @@ import numpy as np
 import orjson
 import shapely
 
-from allred import overrides, quality
+from allred import overrides
 from allred.errors import AllredError
 from allred.regions.areas import COUNTED_AS_TUMOR
-from allred.regions.tumor_area import tumor_area
 from allred.report.atomic import Content, write_atomically, write_together
+from allred.report.evidence import Evidence
+from allred.report.maps import scored_tumor_area
 from allred.report.page import render_report
 from allred.report.text import spreadsheet_text
 from allred.result import FORMAT_VERSION, Result, Summary
@@ -97,10 +98,10 @@ def with_override_in(folder: Path, result: Result) -> Result:
 
 def counted_area(result: Result) -> shapely.MultiPolygon:
     """Empty for a slide that could not be read. On one that is only in doubt, it shows what to mend."""
-    refusals = overrides.refusals_of(result)
-    if not result.run.pixel_size_um or any(f.from_image and not quality.is_doubt(f) for f in refusals):
+    if not result.run.pixel_size_um or not Evidence.of(result).has_dots:
         return shapely.MultiPolygon()
-    return tumor_area(result.cells, result.run.pixel_size_um)
+    in_whole_pixels = shapely.set_precision(scored_tumor_area(result, result.run.pixel_size_um), 1)
+    return shapely.MultiPolygon([part for part in shapely.get_parts(in_whole_pixels) if part.area])
 
 
 def cells_csv(result: Result) -> bytes:

@@ -66,7 +66,7 @@ def test_an_override_counts_the_points_that_the_rescore_counted(lab):
 
     override(lab, image, "--percent", "0.5", "--intensity", "weak", "--by", "Dr X").succeeded()
     made, values = corrected(lab, image)["override"], lab.properties_of(image)
-    assert (made["by"], made["automatic"]["counts"]) == ("Dr X (entered by manager)", counts)
+    assert (made["by"], made["automatic"]["counts"]) == ("Dr X (account manager)", counts)
     assert (values["Percent positive (corrected)"], values["Allred score (corrected)"]) == ("0.5", "2")
     assert "</strong> ER negative: 0.5%" in lab.descriptions[image.id]
 
@@ -105,7 +105,7 @@ def test_an_own_score_is_read_from_what_the_asker_typed(lab):
     assert terms_of(lab, outline) == {"Scored ER"}
 
 
-@pytest.mark.parametrize("is_job", [True, False])
+@pytest.mark.parametrize("is_job", [True, pytest.param(False, marks=pytest.mark.full)])
 def test_a_rescore_follows_new_outlines_and_edited_dots_win(lab, is_job):
     def rescore():
         if is_job:
@@ -133,6 +133,7 @@ def test_a_rescore_follows_new_outlines_and_edited_dots_win(lab, is_job):
     assert dots_in(lab, image, STROMA | FOLD, ran.user) == [relabelled] * (not is_job)
     assert {"examples_used", "outlines_revised"} <= {flag["code"] for flag in corrected(lab, image)["flags"]}
     now = lab.tumor_lines(image, ran.user)
+    assert not any(line.geometry.intersects(FOLD.buffer(-1)) for line in now)
     assert now
     assert not set(now) & set(lines)
 
