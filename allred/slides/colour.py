@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from allred.slides.slide import UNSCANNED, Rgb
+from allred.slides.slide import BLACK, UNSCANNED, Rgb
 from allred.stains import HAEMATOXYLIN, SlideColour
 
 _MOST_PIXELS = 300_000
@@ -19,6 +19,7 @@ _GREYEST_HAEMATOXYLIN = 0.55
 
 def white_point(images: Sequence[Rgb]) -> tuple[int, int, int]:
     """The colour of bare glass or, where there is none, of the clearest gaps in the tissue."""
+    images = [_scanned_part(image) for image in images]
     every = max(1, round((sum(image.size for image in images) / 3 / _MOST_PIXELS) ** 0.5))
     small = [np.ascontiguousarray(image[::every, ::every]) for image in images]
     pixels = np.concatenate([image.reshape(-1, 3) for image in small])
@@ -27,6 +28,8 @@ def white_point(images: Sequence[Rgb]) -> tuple[int, int, int]:
     square = np.ones((7, 7), np.uint8)
     relief = [cv2.morphologyEx(cv2.blur(each, (3, 3)), cv2.MORPH_GRADIENT, square) for each in greys]
     is_flat = np.concatenate([each.ravel() for each in relief]) <= _FLAT_LEVELS
+    if (is_lit := grey > BLACK).any():
+        pixels, grey, is_flat = pixels[is_lit], grey[is_lit], is_flat[is_lit]
     is_glass = is_flat & (grey >= 0.85 * np.percentile(grey, 99.5))
     # Unscanned areas are whiter than any glass.
     for candidates in is_glass & (grey < UNSCANNED), is_glass:
@@ -39,6 +42,13 @@ def white_point(images: Sequence[Rgb]) -> tuple[int, int, int]:
         white = white.clip(_MOST_TINT * white.max())
     red, green, blue = (max(1, round(channel)) for channel in white)
     return red, green, blue
+
+
+def _scanned_part(image: Rgb) -> Rgb:
+    """Without any black border, or thinning the pixels could leave none of a small scan."""
+    is_lit = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) > BLACK
+    left, top, width, height = cv2.boundingRect(is_lit.view(np.uint8))
+    return image[top : top + height, left : left + width] if width else image
 
 
 def haematoxylin(samples: Sequence[Rgb], white_rgb: tuple[int, int, int]) -> tuple[float, float, float]:

@@ -6,39 +6,38 @@ import cv2
 import numpy as np
 
 from allred.result import Flag
-from allred.slides.slide import UNSCANNED, Rgb
+from allred.slides.gamut import impossible_tissue, is_near_white, is_strongly_coloured
+from allred.slides.slide import BLACK, UNSCANNED, Rgb
 from allred.stains import SlideColour, off_plane_share
 
 _MIN_STAINED_PIXELS = 200
 # Of the white point. A cream lamp gives 0.85, and 0.78 in a vivid scan.
 _LEAST_BLUE_OVER_RED = 0.75
-_LEAST_LAMP_BALANCE = 0.6
+_LIGHT = 110
 # Green density above the other two, between the nuclei. Immunostains give 0.003 or less.
 _LEAST_EOSIN_OD = 0.006
 _BROWN_SHARE = 0.02
-# Blue density over red, in the bluest hundredth of the stain. Wholly positive fields give 1.3 or less.
-_MOST_BLUE_OVER_RED = 1.5
-# Sky-blue haematoxylin in a vivid scan gives -0.3.
-_GREENEST_OFF_PLANE_SHARE = -0.45
 # Fields in focus measure 0.27 or more. A Gaussian blur of 1 um gives about 0.18, and of 1.5 um 0.13.
 _SOFT_SHARPNESS = 0.2
 _UNREADABLE_SHARPNESS = 0.15
 
 
 def stain_flags(overview: Rgb, samples: Sequence[Rgb], colour: SlideColour) -> list[Flag]:
-    darkest_channel = np.minimum.reduce([overview[::3, ::3, channel] for channel in range(3)])
-    scanned = darkest_channel[darkest_channel < UNSCANNED]
-    if scanned.size and np.mean(scanned > 110) < 0.01:
+    # An overview hardly shows a small scan on a black ground, and samples may miss the glass.
+    if _is_dark([overview[::3, ::3]]) and _is_dark(samples):
         return [
             _refusal("not_brightfield", "The image is dark, as in fluorescence, not a brightfield slide.")
         ]
+    white_rgb = colour.white_rgb
+    not_white = _impossible(f"The background is not near white (it is {', '.join(map(str, white_rgb))})")
+    if is_strongly_coloured(white_rgb):
+        return [not_white]
 
     # No lamp is magenta. Where the clearest gaps are, they hold eosin, which must not be taken out as white.
     red, green, blue = colour.white_rgb
     colour = SlideColour((red, max(green, min(red, blue)), blue))
-    density = np.concatenate(
-        [colour.optical_density(cv2.blur(s, (3, 3))[::3, ::3]).reshape(-1, 3) for s in samples]
-    )
+    densities = [colour.optical_density(cv2.blur(sample, (3, 3))[::3, ::3]) for sample in samples]
+    density = np.concatenate([each.reshape(-1, 3) for each in densities])
     strongest = density.max(axis=1)
     stained = density[(strongest > 0.15) & (strongest < 1)]
     if len(stained) < _MIN_STAINED_PIXELS:
@@ -47,12 +46,10 @@ def stain_flags(overview: Rgb, samples: Sequence[Rgb], colour: SlideColour) -> l
         return [_refusal("no_colour", "The image has no colour, so brown cannot be told from blue.")]
     if _has_eosin(stained, samples, colour):
         return [_refusal("wrong_stain", "The tissue is pink or purple, as in H&E: this is the wrong stain.")]
-    if cause := _impossible_colour(stained, colour.white_rgb):
-        message = (
-            f"{cause}, so these are not the colours of haematoxylin and DAB. "
-            "Check the stain, and that the file's colour channels were written correctly."
-        )
-        return [Flag("impossible_colour", message, declines=True, from_image=True)]
+    if not is_near_white(white_rgb):
+        return [not_white]
+    if cause := impossible_tissue(densities, stained):
+        return [_impossible(cause)]
     return _tint_flags(colour.white_rgb)
 
 
@@ -104,14 +101,20 @@ def _green_excess(density: np.ndarray) -> np.ndarray:
     return green - np.maximum(red, blue)
 
 
-def _impossible_colour(stained: np.ndarray, white_rgb: tuple[int, int, int]) -> str | None:
-    if min(white_rgb) < _LEAST_LAMP_BALANCE * max(white_rgb):
-        return "The background is strongly coloured"
-    if np.median(off_plane_share(stained)) < _GREENEST_OFF_PLANE_SHARE:
-        return "The tissue is green"
-    if np.percentile(stained[:, 2] / stained[:, 0].clip(0.01), 1) > _MOST_BLUE_OVER_RED:
-        return "Nothing in the tissue is blue"
-    return None
+def _is_dark(images: Sequence[Rgb]) -> bool:
+    """What a scanner skipped is pure white or black, and says nothing."""
+    red, green, blue = np.concatenate([image.reshape(-1, 3) for image in images]).T
+    darkest, brightest = np.minimum(np.minimum(red, green), blue), np.maximum(np.maximum(red, green), blue)
+    scanned = darkest[(darkest < UNSCANNED) & (brightest > BLACK)]
+    return bool(np.mean(scanned > _LIGHT) < 0.01 if scanned.size else (brightest <= BLACK).any())
+
+
+def _impossible(cause: str) -> Flag:
+    message = (
+        f"{cause}, so these are not the colours of haematoxylin and DAB. "
+        "Check the stain, and that the file's colour channels were written correctly."
+    )
+    return Flag("impossible_colour", message, declines=True, from_image=True)
 
 
 def _sharpness(rgb: Rgb, pixel_size_um: float) -> float | None:

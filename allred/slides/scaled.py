@@ -5,10 +5,11 @@ import math
 import cv2
 import numpy as np
 
-from allred.slides.slide import UNSCANNED, Box, PixelSize, Rgb, Slide
+from allred.slides.slide import BLACK, BLACK_AREA_UM, UNSCANNED, Box, PixelSize, Rgb, Slide
 
 # Nuclei vary far more than this, and skipping the interpolation is faster and sharper.
 _SCALE_TOLERANCE = 0.03
+_BLURRED_EDGE_PX = 2
 
 
 class ScaledSlide:
@@ -28,8 +29,19 @@ class ScaledSlide:
             0, 0, math.ceil(slide.width_px / self.step_x_px), math.ceil(slide.height_px / self.step_y_px)
         )
 
-    def read(self, box: Box, outside_rgb: tuple[int, int, int] = (UNSCANNED,) * 3) -> Rgb:
-        """A box of our grid, which may reach past the slide."""
+    def read(self, box: Box, outside_rgb: tuple[int, int, int] | None = None) -> Rgb:
+        """A box of our grid, which may reach past the slide. `outside_rgb` also replaces a black ground."""
+        pixels = self._read_scaled(box, outside_rgb or (UNSCANNED,) * 3)
+        side_px = round(BLACK_AREA_UM / self.pixel_area_um2**0.5) | 1
+        # Beside a nucleus, it would be measured as the deepest stain.
+        if outside_rgb and np.count_nonzero(pixels[::8, ::8, 0] <= BLACK) > (side_px // 16) ** 2:
+            is_black = cv2.inRange(pixels, np.zeros(3), np.full(3, float(BLACK)))
+            inner = cv2.erode(is_black, np.ones((side_px,) * 2))
+            is_ground = cv2.dilate(inner, np.ones((side_px + 2 * _BLURRED_EDGE_PX,) * 2)) > 0
+            return np.where(is_ground[..., None], np.array(outside_rgb, np.uint8), pixels)
+        return pixels
+
+    def _read_scaled(self, box: Box, outside_rgb: tuple[int, int, int]) -> Rgb:
         if self._is_exact:
             return self._read_reduced(box, outside_rgb)
         step_x, step_y = self.step_x_px / self._reduction, self.step_y_px / self._reduction

@@ -12,6 +12,11 @@ Rgb = NDArray[np.uint8]
 UNSCANNED = 255
 """Every channel of a pixel that the scanner skipped."""
 
+BLACK = 12
+"""No channel is brighter where a scanner or a converter has filled what was skipped with black instead."""
+BLACK_AREA_UM = 80.0
+"""Black that is narrower than this may be stain."""
+
 EXACT_UP_TO_PX = 2**25
 """An image this small is read from its full-resolution pixels alone, so that every source gives the same."""
 

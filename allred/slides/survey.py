@@ -37,16 +37,21 @@ class Survey:
     def of(cls, view: ScaledSlide, pixel_size: PixelSize, map_reads: MapReads = map) -> Self:
         """It looks at the whole slide, so that a nucleus gets the same grade whatever was outlined."""
         tissue = Tissue.of(view.slide, pixel_size)
-        if _is_small(view):
-            samples = glass = [view.read(view.bounds)]
-        else:
-            # Overviews differ between a file and a server, so they only say where to look.
-            on_tissue = Blocks.of_tissue(view, tissue)
-            samples = sample(view, on_tissue, map_reads)
-            glass = _glass_beside(view, on_tissue, Blocks.of_glass(view, tissue), map_reads)
+        samples = glass = tissue_samples(view, tissue, map_reads)
+        if not _is_small(view):
+            glass = _glass_beside(
+                view, Blocks.of_tissue(view, tissue), Blocks.of_glass(view, tissue), map_reads
+            )
         white_rgb = white_point(glass)
         colour = SlideColour(white_rgb, haematoxylin(samples, white_rgb))
         return cls(tissue, colour, samples, stain_flags(tissue.overview, samples, colour))
+
+
+def tissue_samples(view: ScaledSlide, tissue: Tissue, map_reads: MapReads) -> list[Rgb]:
+    """Overviews differ between a file and a server, so they only say where to look."""
+    if _is_small(view):
+        return [view.read(view.bounds)]
+    return sample(view, Blocks.of_tissue(view, tissue), map_reads)
 
 
 def sample(view: ScaledSlide, blocks: Blocks, map_reads: MapReads) -> list[Rgb]:

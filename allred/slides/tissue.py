@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from allred.regions.areas import polygons_of
 from allred.slides.colour import white_point
-from allred.slides.slide import PixelSize, Rgb, Slide
+from allred.slides.slide import BLACK, BLACK_AREA_UM, PixelSize, Rgb, Slide
 
 _OVERVIEW_UM = 8.0
 _OVERVIEW_SIDE_PX = (1024, 8192)
@@ -18,8 +18,6 @@ _OVERVIEW_SIDE_PX = (1024, 8192)
 _TISSUE_DARKNESS = 0.06
 _SMOOTHING_UM = 20.0
 _SPECK_UM = 32.0
-_BLACK = 12
-_BLACK_AREA_UM = 80.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,10 +63,8 @@ def _mask(overview: Rgb, white_rgb: tuple[int, int, int], pixel_um: float) -> ND
     red, green, blue = cv2.split(cv2.LUT(overview, lost[None]))
     # Blueness counts extra, so that the palest counterstain is tissue while grey fat is not.
     darkness = cv2.addWeighted(cv2.max(cv2.max(red, green), blue), 1, cv2.subtract(red, blue), 2, 0)
-    is_black = cv2.inRange(overview, np.zeros(3), np.full(3, float(_BLACK)))
-    darkness[
-        cv2.dilate(cv2.erode(is_black, disc(_BLACK_AREA_UM)), disc(_BLACK_AREA_UM + 3 * pixel_um)) > 0
-    ] = 0
+    is_black = cv2.inRange(overview, np.zeros(3), np.full(3, float(BLACK)))
+    darkness[cv2.dilate(cv2.erode(is_black, disc(BLACK_AREA_UM)), disc(BLACK_AREA_UM + 3 * pixel_um)) > 0] = 0
 
     smooth = cv2.GaussianBlur(darkness, (0, 0), _SMOOTHING_UM / pixel_um)
     mask = cv2.threshold(smooth, 255 * _TISSUE_DARKNESS, 255, cv2.THRESH_BINARY)[1]

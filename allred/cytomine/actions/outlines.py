@@ -44,7 +44,7 @@ class RegionTerms:
     def of(cls, workspace: Workspace, ontology: Ontology) -> Self:
         """Terms mean what they mean in a region file, but for those that the request chooses."""
         request = workspace.request
-        vocabulary = Vocabulary()
+        vocabulary = Vocabulary(request.settings.meanings, request.wording.meanings)
         if request.outlines:
             return cls.by_name(ontology, request.outlines, vocabulary)
         choices = {
