@@ -66,11 +66,9 @@ class RegionFile:
 
     def status_flags(self, result: Result, analyze: Callable[[Sequence[Region]], Result]) -> list[Flag]:
         """Decline a result that another frame, which the file leaves open, would give another status."""
-        for frame, regions in self.rivals.items() if result.status is not Status.INDETERMINATE else ():
-            if status(analyze(regions).counts, result.run.marker) not in (
-                result.status,
-                Status.INDETERMINATE,
-            ):
+        own = status(result.counts, result.run.marker)
+        for frame, regions in self.rivals.items() if own is not Status.INDETERMINATE else ():
+            if status(analyze(regions).counts, result.run.marker) not in (own, Status.INDETERMINATE):
                 message = (
                     f"{self.path.name} does not state its frame, and the status depends on it. If it has "
                     f"{self.frame.meaning}, {how_to_state(self.path, self.frame)}. If it has "

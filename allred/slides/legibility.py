@@ -10,6 +10,8 @@ from allred.slides.gamut import impossible_tissue, is_near_white, is_strongly_co
 from allred.slides.slide import BLACK, UNSCANNED, Rgb
 from allred.stains import SlideColour, off_plane_share
 
+# Colours are judged at one pixel size, so that every method declines the same slides.
+_JUDGED_UM = 0.5
 _MIN_STAINED_PIXELS = 200
 # Of the white point. A cream lamp gives 0.85, and 0.78 in a vivid scan.
 _LEAST_BLUE_OVER_RED = 0.75
@@ -22,7 +24,15 @@ _SOFT_SHARPNESS = 0.2
 _UNREADABLE_SHARPNESS = 0.15
 
 
-def stain_flags(overview: Rgb, samples: Sequence[Rgb], colour: SlideColour) -> list[Flag]:
+def stain_flags(
+    overview: Rgb, samples: Sequence[Rgb], colour: SlideColour, sample_um: float = _JUDGED_UM
+) -> list[Flag]:
+    if (zoom := sample_um / _JUDGED_UM) < 0.9:
+        sizes = (np.ceil(np.multiply(sample.shape[1::-1], zoom)).astype(int).tolist() for sample in samples)
+        samples = [
+            np.asarray(cv2.resize(each, size, interpolation=cv2.INTER_AREA), np.uint8)
+            for each, size in zip(samples, sizes, strict=True)
+        ]
     # An overview hardly shows a small scan on a black ground, and samples may miss the glass.
     if _is_dark([overview[::3, ::3]]) and _is_dark(samples):
         return [

@@ -44,7 +44,9 @@ class Survey:
             )
         white_rgb = white_point(glass)
         colour = SlideColour(white_rgb, haematoxylin(samples, white_rgb))
-        return cls(tissue, colour, samples, stain_flags(tissue.overview, samples, colour))
+        return cls(
+            tissue, colour, samples, stain_flags(tissue.overview, samples, colour, view.pixel_area_um2**0.5)
+        )
 
 
 def tissue_samples(view: ScaledSlide, tissue: Tissue, map_reads: MapReads) -> list[Rgb]:
