@@ -18,6 +18,7 @@ from allred.assessment import assess
 from allred.cores import granted_cores
 from allred.methods import load_method
 from allred.methods.interface import FEATURES, Columns, Method
+from allred.methods.nuclear_size import size_flags
 from allred.regions.areas import Region, Role, has_role, with_islands_cut_out, with_unique_names
 from allred.regions.coverage import area_mm2, blocks_to_read, share_on_tissue
 from allred.regions.files import RegionFile, read_region_file
@@ -81,6 +82,9 @@ class Analyzer:
             self.survey = self._given_survey or Survey.of(self._view, self.pixel_size, self._pool.map)
             self._array = [] if self._given_survey else array_cores(self.survey.tissue, self.pixel_size)
             self._detect = self._method.detector(self.survey.colour, self.survey.samples)
+            self._size_flags = _pixel_size_flags(self.slide.pixel_size, self.pixel_size)
+            if not self._given_survey:
+                self._size_flags += size_flags(self._view, self.survey, self.pixel_size, self._pool.map)
         except BaseException:
             self.__exit__()
             raise
@@ -111,8 +115,7 @@ class Analyzer:
             regions = with_unique_names([*regions, *pieces_of(survey.tissue, cells)])
         run = self._run(blocks, file)
         frame = file.frame_flags(partial(share_on_tissue, view, survey.tissue), "the tissue") if file else []
-        size = _pixel_size_flags(self.slide.pixel_size, self.pixel_size)
-        cautions = [*survey.flags, *size, *focus, *method_flags, *skipped, *examples]
+        cautions = [*survey.flags, *self._size_flags, *focus, *method_flags, *skipped, *examples]
         pooling = pooling_flags(self._array, regions)
 
         def own_flags(region: int | None, rows: NDArray[np.intp]) -> list[Flag]:

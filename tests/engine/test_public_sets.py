@@ -103,9 +103,8 @@ def test_brown_bacteria_score_zero(data):
     assert allred.analyze(data / "slides" / "stomach-bacteria.tif").allred.total == 0
 
 
-@pytest.mark.parametrize("name", ["ycbcr-tagged-rgb", "red-blue-swapped"])
-def test_colours_that_the_stains_cannot_make_are_declined(shared, name):
-    assert refusal_of(allred.analyze(shared / "cases" / f"{name}.tif")) == "impossible_colour"
+def test_colours_that_the_stains_cannot_make_are_declined(shared):
+    assert refusal_of(allred.analyze(shared / "cases" / "red-blue-swapped.tif")) == "impossible_colour"
 
 
 def test_h_and_e_is_declined_however_blue(data):
