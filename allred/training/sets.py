@@ -85,7 +85,7 @@ def _labelled_set(
                 ) from error
             frames[name] = Frame(size.x_um, size.y_um, slide.bounds_origin_px, slide.height_px)
             regions = read_regions(region_files[name], slide, meanings) if name in region_files else []
-        label = f"{folder.resolve().name}/{name}"
+        label = str(Path(folder.resolve().name, name))
         labelled = LabelledSlide(
             label, file, regions=regions, pixel_size_um=size_um, is_test=is_test[row], patient=patients[row]
         )

@@ -17,6 +17,7 @@ from allred.methods.model_folder import ModelFolder
 from allred.regions.areas import Region, Role
 from allred.training import trainer
 from allred.training.labelled import LabelledSlide
+from allred.training.sets import read_sets
 from allred.training.teaching import measured
 from allred.training.validation import Validation
 from allred.training.verdict import judge
@@ -82,6 +83,22 @@ def test_a_pathologists_scores_alone_teach_percent_and_intensity(pale_lab, tmp_p
     assert [scored(unseen, model).allred.intensity for model in (None, tmp_path / "model")] == [1, 2]
 
 
+def test_results_teach_by_their_examples_and_entered_scores_but_not_by_their_untouched_dots(tmp_path):
+    images = [faded(seed, 50).save(tmp_path / f"{seed}.tif") for seed in range(3)]
+    example = {"type": "Feature", "geometry": shapely.box(0, 0, 200, 200).__geo_interface__}
+    (tmp_path / "example.geojson").write_text(
+        json.dumps(example | {"properties": {"classification": {"name": "Tumor example"}}})
+    )
+    results = tmp_path / "results"
+    run("score", images[0], "--roi", tmp_path / "example.geojson", "--out", results)
+    run("score", *images[1:], "--out", results)
+    run("override", results / "1.tif", "--by", "A", "--percent", 50, "--intensity", "moderate")
+
+    taught = [(len(s.dots), len(s.examples), s.percent_positive, s.intensity) for s in read_sets([results])]
+
+    assert taught == [(0, 1, None, None), (0, 0, 50, 2)]
+
+
 def test_a_sample_stands_for_a_large_slide(tmp_path, monkeypatch):
     monkeypatch.setattr(measured, "MOST_PEAKS", 400)
     slides = [LabelledSlide(str(n), faded(n, 50, side_px=900), percent_positive=50) for n in range(2)]
@@ -132,7 +149,7 @@ def test_example_outlines_teach_other_slides(tmp_path, roles):
     assert ("is better" in output) == all(roles)  # stroma alone cannot show that the tumour was kept
 
 
-@pytest.mark.parametrize("edit", ["relabel", "delete"])
+@pytest.mark.parametrize("edit", ["relabel", pytest.param("delete", marks=pytest.mark.full)])
 def test_corrected_stroma_teaches_not_tumour(tmp_path, edit):
     images = [two_tissues(seed).save(tmp_path / f"{seed}.tif") for seed in range(3)]
     run("score", *images, "--out", tmp_path / "results")

@@ -77,6 +77,8 @@ def _tumor_lesson_harms(slides: Sequence[Measured], parameters: Parameters) -> b
 
 
 def notes(slides: Sequence[Measured], start: Parameters, taught: Parameters) -> Iterator[str]:
+    if taught == start:
+        yield "The labels gave no reason to change anything."
     if refused := [slide for slide in slides if slide.refusal]:
         yield (
             f"Training cannot lift the refusal of {names_text([slide.labelled.name for slide in refused])}, "
