@@ -14,8 +14,6 @@ from allred.settings import Marker
 _REVIEW_BANDS_PERCENT = {1: (0.5, 1.5), 10: (8.0, 12.0)}
 # The second finds a low-expressing control; the first, a strong one beside a low-positive specimen.
 _CLEARLY_POSITIVE_PERCENT = (10, 5)
-# One or two doubtful objects lie in any field.
-_LEAST_DOUBTFUL_POSITIVES = 3
 
 DOUBT = "uncertain_nuclei"
 """The code of the flag about nuclei that may be left out or misread."""
@@ -37,8 +35,8 @@ def is_clearly_another_status(other: Counts, counted: Counts, marker: Marker) ->
     """A count that only just crosses a cut-off shows a borderline case, not an unknown one."""
     if counted.is_under_1_percent and not other.is_under_1_percent:
         # A false negative costs a patient the therapy, so just under 1% any higher count is taken seriously.
-        is_material = _is_near(counted, 1) or not _is_near(other, 1)
-        return is_material and max(counted.positive, other.positive) >= _LEAST_DOUBTFUL_POSITIVES
+        is_borderline = _is_near(counted, 1) and other.positive >= scoring.MIN_CONTROL_POSITIVES
+        return is_borderline or not _is_near(other, 1)
     crossed = {
         1: other.is_under_1_percent != counted.is_under_1_percent,
         10: other.is_over_10_percent != counted.is_over_10_percent and marker is Marker.ER,
