@@ -90,7 +90,9 @@ def with_unique_names(regions: Iterable[Region]) -> list[Region]:
 
 def lies_inside(areas: NDArray[np.object_], outer: BaseGeometry) -> NDArray[np.bool_]:
     """A hand may slip over the edge, but of two tracings of one outline neither lies inside the other."""
-    own, shared = shapely.area(areas), shapely.area(shapely.intersection(areas, outer))
+    shapely.prepare(outer)
+    own, shared, is_cut = shapely.area(areas), shapely.area(areas), ~shapely.covers(outer, areas)
+    shared[is_cut] = shapely.area(shapely.intersection(areas[is_cut], outer))
     return own - shared < _SLIP_SHARE * np.minimum(own, outer.area - shared) - _ROUNDING_SHARE * outer.area
 
 

@@ -187,3 +187,17 @@ def test_no_text_ends_in_a_traceback(text, start):
             read((start + text).encode())
         except AllredError as error:
             assert str(error).startswith("The table")
+
+
+def test_numbers_with_an_exponent_are_numbers():
+    assert rows(read_points(b"x,y,tumor,grade\n1.5E+00,2e3,1E+00,2E+00\n")) == [(1.5, 2000, 1, 2)]
+    with pytest.raises(AllredError, match="is not a grade"):
+        read_points(b"x,y,grade\n1,2,2.5E+00\n")
+
+
+def test_cytomines_download_counts_y_upwards():
+    download = b"Id;X;Y;Image Id;Image Filename;User;Term\n5;286.0;631.0;7;a.jpg;reader;positive\n"
+    [(image, points)] = read_points_by_image(download, frame_of=lambda _: Frame(height_px=640)).items()
+    assert (image, points.xy_px.tolist(), points.positive.tolist()) == ("a.jpg", [[286, 9]], [1])
+    with pytest.raises(AllredError, match="height is not known"):
+        read_points(download)
