@@ -153,9 +153,26 @@ def _settled(field: Field | None, sheet: Sheet, column: int) -> Field | None:
     cells = {row[column] for row in sheet.rows}
     if field in (None, Field.PROPORTION) and any("%" in cell for cell in cells):
         return Field.PERCENT
-    is_score = re.search("allred|score|ps", sheet.header[column].casefold())
-    if field is Field.PROPORTION and not is_score and set(map(bare_number, cells)) - {None, *range(6)}:
+    name, numbers = key_of(sheet.header[column]), set(map(bare_number, cells)) - {None}
+    are_steps = numbers <= set(range(6))
+    if field is Field.PROPORTION and not (are_steps or re.search("allred|score|ps", name)):
         return Field.PERCENT
+    if field is Field.PERCENT and are_steps and any(numbers) and not any("%" in cell for cell in cells):
+        if re.search(r"allred|\b0 5\b", name):
+            return Field.PROPORTION
+        if re.search(r"score|category|class|range|\bbin\b|\b0 [34]\b", name):
+            row = next(row for row, own in enumerate(sheet.rows) if bare_number(own[column]))
+            problem = (
+                "may be a percentage or a step on a scale. Write the values with a % sign or, for Allred's "
+                "steps, name the column proportion score."
+            )
+            raise sheet.fault(row, column, problem)
+    if (
+        field is None
+        and name.endswith("total")
+        and Field.PROPORTION in (heading(n).field for n in sheet.header)
+    ):
+        return Field.ALLRED
     return field
 
 
@@ -223,7 +240,8 @@ def _holds_reads(sheet: Sheet, column: int, named: Heading, reader: str | None) 
         return bool(cells)
     name = sheet.header[column]
     may_hold = named.names_a_result or named.is_a_persons or (reader and _mentions(name, reader))
-    return bool(may_hold) and not _name_kind(name) and 2 * sum(map(_looks_like_a_read, cells)) > len(cells)
+    is_an_id = _name_kind(name) or re.search(r"\b(id|no|nr|number|code)$", key_of(name))
+    return bool(may_hold) and not is_an_id and 2 * sum(map(_looks_like_a_read, cells)) > len(cells)
 
 
 def _looks_like_a_read(cell: str) -> bool:

@@ -21,6 +21,9 @@ _RESULT = r"score|result|read|reading|total"
 _STAINED = r"positive|pos|stained|staining"
 _FILLER = r"of|the|with|cells?|nuclei|nuclear|average|mean|receptor|ihc|asco|cap|\d \d+|exact|estimated?"
 _PERSON = r"manual|pathologist|reference|visual|human|truth|consensus|expert|observer|reader|rater|dr|lab"
+_OF_ANOTHER_THING = (
+    r"her ?2|ki ?67|ar|p53|pd ?l1|control|tumou?r|node|cellularity|stroma|necrosis|tils?|dcis|normal|negative"
+)
 
 
 class Heading(NamedTuple):
@@ -33,7 +36,7 @@ class Heading(NamedTuple):
     @property
     def is_a_persons(self) -> bool:
         """`Dr A` is; `Manual Ki67` is of something else."""
-        return _has(_PERSON, self.owner) and not _has(r"her ?2|ki ?67|ar|control|tumou?r|node", self.owner)
+        return _has(_PERSON, self.owner) and not _has(_OF_ANOTHER_THING, self.owner)
 
 
 def heading(name: str) -> Heading:

@@ -370,3 +370,22 @@ def test_forty_cases_print_on_one_sheet(validate):
             assert len(re.findall(rb"/Type\s*/Page\b", page.pdf(format=paper))) == 1
         page.locator(".discordant a").first.click()
         assert page.title() == "17.svs"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "image,Allred % score,Allred intensity\na,0,0\nb,2,1\n7,5,3",
+        "image,Proportion score,Intensity score,Total\na,0,0,0\nb,2,1,3\n7,5,3,8",
+        "image,ER percent,Manual cellularity %\na,0,40\nb,5,60\n7,80,5",
+        "image,percent,Lab no\na,0,1234\nb,5,1235\n7,80,1236",
+    ],
+)
+def test_other_numbers_are_not_taken_for_percentages(three, validate, text):
+    assert [row["manual_status"] for row in validate(text).group["cases"]] == [
+        *("negative", "low_positive", "positive")
+    ]
+
+
+def test_steps_of_an_unknown_scale_are_not_percentages(three, validate):
+    assert "step on a scale" in validate("image,percentage score\na,0\nb,1\n7,4").error
