@@ -152,7 +152,8 @@ class Lattice:
         origin = discs.centres.mean(axis=0)
         points = discs.centres - origin
         distances = np.hypot(*(points[:, None] - points).T) + np.diag(np.full(len(points), np.inf))
-        pitch = max(1.8 * discs.radius, np.percentile(distances.min(axis=0), 40))
+        # In a small array with gaps, few cores have a neighbour in their own row or column.
+        pitch = max(1.8 * discs.radius, np.percentile(distances.min(axis=0), 40 if len(points) >= 10 else 15))
         first, second = np.nonzero(np.triu(distances < 3.2 * pitch))
         steps = (points[second] - points[first]) @ [1, 1j]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from allred.errors import AllredError
 from allred.report.text import plain_text
-from allred.study.arrays.map_file import PATIENT_COLUMN, columns_like
+from allred.study.arrays.map_file import PATIENT_COLUMNS, columns_like, first_columns_like
 from allred.study.markers import markers_in
 from allred.study.samples import Sample, real_path, search
 from allred.tables.source import read_text
@@ -42,7 +42,7 @@ def read_sheet(sheet: Path, among: Sequence[Path] = ()) -> tuple[list[Sample], l
     used: set[int | None] = set()
 
     def find(*patterns: str) -> int | None:
-        found = next((found for pattern in patterns if (found := columns_like(table.header, pattern))), [])
+        found = first_columns_like(table.header, *patterns)
         used.add(column := table.find(*(key_of(table.header[index]) for index in found)))
         return column
 
@@ -79,8 +79,7 @@ def read_sheet(sheet: Path, among: Sequence[Path] = ()) -> tuple[list[Sample], l
         if size_column is None
         else table.numbers(size_column, required=False).tolist()
     )
-    patient_column = find(r"patient( ?(id|no|nr|number|code))?", PATIENT_COLUMN)
-    columns = map(texts, [find(*_IMAGE), patient_column, find(_MARKER), find(_REGIONS), find(_MAP)])
+    columns = map(texts, [find(*_IMAGE), find(*PATIENT_COLUMNS), find(_MARKER), find(_REGIONS), find(_MAP)])
     samples: dict[Path, Sample] = {}
     for number, size, name, patient, marker, roi, core_map in zip(
         table.row_numbers, sizes, *columns, strict=True

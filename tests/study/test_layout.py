@@ -116,6 +116,10 @@ def test_only_an_array_looks_like_one():
         "TMA 7 layout\n\n;1;2;3\nA;P1;P2;P3\n;;;\nB;P4;empty;Tonsil\n",
         "A\tP1\tP2\tP3\nB\tP4\t-\tTonsil\n",
         "1,2,3\nP1,P2,P3\nP4,x,Tonsil\n",
+        "1,2,3\nA,P1,P2,P3\nB,P4,(empty),Tonsil\nMade by:,JS\n",
+        "TMA7,,,\n1,P1,P2,P3\n2,P4,--,Tonsil\n",
+        "A1;P1\nA2;P2\nA3;P3\nB1;P4\nB3;Tonsil\n",
+        "core,patient age,case\nA1,50,P1\nA2,50,P2\nA3,61,P3\nB1,70,P4\nB3,,Tonsil\n",
         "core,patient\nA1,P1\na-2,P2\nA03,P3\nB1,P4\nB3,Tonsil\n",
         "Block 7\nCase ID;Row;Column\nP1;1;1\nP2;1;2\nP3;1;3\nP4;2;1\nTonsil;2;3\n",
     ],
@@ -129,6 +133,28 @@ def test_maps_as_people_write_them(text):
 def test_numbered_patients_are_no_labels_and_a_patient_may_list_cores():
     assert "".join(mapped("ooo ooo", "1,2,3\n4,5,6")[0].values()) == "123456"
     assert "".join(mapped("ooo ooo", 'patient,cores\nq,"A1, A2 A3"\nr,B1+B2+B3')[0].values()) == "qqqrrr"
+
+
+def test_lettered_patients_are_no_labels():
+    assert "".join(mapped("ooo ooo ooo", "A,A,B\nB,C,C\nC,D,D")[0].values()) == "AABBCCCDD"
+
+
+def test_a_list_with_lettered_columns_is_not_transposed():
+    layout, centres = found("oo oo")
+    core_map = read_core_map(b"row,column,patient\n1,A,p1\n1,B,p2\n2,A,p3\n2,B,p4")
+    layout = with_map(layout, core_map, "array")
+    patients = {core.name: core.patient for core in layout.cores}
+    assert [patients[name] for name in names_at(layout, centres).values()] == ["p1", "p2", "p3", "p4"]
+
+
+def test_a_patients_normal_core_is_not_pooled_but_their_metastasis_is():
+    text = "core,patient,diagnosis\nA1,p1,IDC\nA2,p1,normal\nB1,p2,liver metastasis\nB2,p3,liver"
+    assert [core.patient for core in mapped("oo oo", text)[1].cores] == ["p1", "", "p2", ""]
+
+
+def test_a_small_sparse_array_keeps_its_rows():
+    layout, centres = found("o..o .o.. o.oo", tilt=-3)
+    assert names_at(layout, centres) == {place: name_at(*place) for place in centres}
 
 
 def test_a_map_settles_spacers_markers_and_lost_rows():

@@ -6,30 +6,13 @@ from typing import NamedTuple, Self
 
 from allred.report.text import plain_text
 
-_BLANK = (
-    *"-–—?",
-    "na",
-    "n/a",
-    "#n/a",
-    "nan",
-    "none",
-    "null",
-    "x",
-    "empty",
-    "blank",
-    "gap",
-    "space",
-    "spacer",
-    "missing",
-    "lost",
-    "no core",
-    "unused",
-)
-_CONTROL = re.compile(
-    r"(?<![a-z])(control|ctrl|ctl|marker|orientation|normal|benign|cell line|mcf.?7|tonsil|liver|kidney|"
-    r"placenta|spleen|appendix|colon|cervix|endometrium|myometrium|muscle|ink)s?(?![a-z])",
+_BLANK = re.compile(
+    r"[\W_]*(n/?a|nan|none|null|x+|empty|blank|gap|spacer?|missing|lost|no (core|tissue)|unused)?[\W_]*",
     re.IGNORECASE,
 )
+_CONTROL = r"control|ctrl|ctl|marker|orientation|normal|benign|cell line|mcf.?7|ink"
+_ORGAN = r"tonsil|liver|kidney|placenta|spleen|appendix|colon|cervix|endometrium|myometrium|muscle|stroma"
+_TUMOR = r"tumou?r|carcinoma|cancer|ca|metasta\w+|met"
 
 
 class Slot(NamedTuple):
@@ -42,14 +25,20 @@ class Slot(NamedTuple):
     @classmethod
     def of(cls, name: str, text: str, kind: str = "") -> Self:
         text = " ".join(plain_text(text).split())
-        text = "" if text.casefold() in _BLANK else text
-        if _CONTROL.search(text) or _CONTROL.search(kind):
+        text = "" if _BLANK.fullmatch(text) else text
+        # An organ named beside a patient may be the site of their metastasis.
+        is_organ = _says(_ORGAN, text) or (_says(_ORGAN, kind) and not _says(_TUMOR, kind))
+        if is_organ or _says(_CONTROL, f"{text} {kind}"):
             return cls(name, control=f"{text} {kind}".strip())
         return cls(name, text)
 
     @property
     def is_filled(self) -> bool:
         return bool(self.patient or self.control)
+
+
+def _says(words: str, text: str) -> bool:
+    return bool(re.search(rf"(?<![a-z])({words})s?(?![a-z])", text, re.IGNORECASE))
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 import csv
 import re
+from collections import Counter
+from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
 
@@ -11,15 +13,17 @@ from allred.study.arrays.names import core_name, name_at, place_of
 from allred.tables.source import read_text
 from allred.tables.table import key_of, parse_table
 
-PATIENT_COLUMN = (
-    r"(patient|case|subject|donor|study|unique|accession)( ?(id|no|nr|number|name|code))?|mrn|pid"
+PATIENT_COLUMNS = (
+    r"patient( ?(id|no|nr|number|code))?",
+    r"(patient|case|subject|donor|study|unique|accession)( ?(id|no|nr|number|name|code))?|mrn|pid",
 )
 MAX_LINES = 200
 
-_CORE_COLUMN = r"(tma )?(core|position|pos|spot|location|coordinate)s?( (id|name|position|no|\d+))?"
-_OTHER_ID_COLUMN = r"id|(sample|specimen|block)( (id|no|number|name))?"
-_KIND_COLUMN = r"(tissue|core|sample) type|tissue|type|role"
+_CORE_COLUMN = r"(tma )?(core|position|pos|spot|well|location|coordinate)s?( (id|name|position|no|\d+))?"
+_OTHER_ID_COLUMN = r"id|(sample|specimen|(donor )?block)( (id|no|number|name))?"
+_KIND_COLUMN = r"(tissue|core|sample) type|tissue|type|role|(pathology )?diagnosis|histology"
 _LINE_LABEL = re.compile(r"(?:(?:row|col|column)\.? ?)?([a-z]{1,2}|\d{1,3})", re.IGNORECASE)
+_TITLE = re.compile(r" |tma|array|map|layout", re.IGNORECASE)
 _MAX_CHARACTERS = 2_000_000
 
 
@@ -34,7 +38,10 @@ def read_core_map(source: Path | bytes, name: str = "") -> CoreMap:
         by_separator = [_cells(text, separator) for separator in "\t;,|"]
     except csv.Error as error:
         raise AllredError(f"{name} is no table ({error}). Save it from a spreadsheet as CSV.") from error
-    if any(
+    grid = max(by_separator, key=lambda rows: sum(map(len, rows)))
+    if _is_bare_list(grid):
+        rows = _from_list("\t;,|"[by_separator.index(grid)].join(["core", "patient\n"]) + text, name)
+    elif any(
         _is_list_header(row, []) or {"core", "patient"} & set(map(key_of, row))
         for rows in by_separator
         for row in rows[:30]
@@ -43,7 +50,7 @@ def read_core_map(source: Path | bytes, name: str = "") -> CoreMap:
     elif "\ufffd" in text:
         raise AllredError(f"{name} is not Unicode text. Save the file as CSV UTF-8.")
     else:
-        rows = _from_grid(max(by_separator, key=lambda rows: sum(map(len, rows))), name)
+        rows = _from_grid(grid, name)
     if not any(slot.patient for row in rows for slot in row):
         raise AllredError(
             f"{name} names no patient. Give a grid of patients, or a list with the columns core and patient."
@@ -55,6 +62,11 @@ def columns_like(header: list[str], pattern: str) -> list[int]:
     return [column for column, cell in enumerate(header) if re.fullmatch(pattern, key_of(cell))]
 
 
+def first_columns_like(header: list[str], *patterns: str) -> list[int]:
+    """By the first pattern that fits any."""
+    return next((found for pattern in patterns if (found := columns_like(header, pattern))), [])
+
+
 def _cells(text: str, separator: str) -> list[list[str]]:
     rows = csv.reader(text.splitlines(keepends=True), delimiter=separator, skipinitialspace=True)
     return [cells for row in rows if any(cells := [cell.strip() for cell in row])]
@@ -62,7 +74,13 @@ def _cells(text: str, separator: str) -> list[list[str]]:
 
 def _is_list_header(cells: list[str], _below: list[list[str]]) -> bool:
     has_place = columns_like(cells, _CORE_COLUMN) or len(columns_like(cells, "row|col|column")) == 2
-    return bool(has_place and columns_like(cells, f"{PATIENT_COLUMN}|{_OTHER_ID_COLUMN}"))
+    return bool(has_place and columns_like(cells, f"{PATIENT_COLUMNS[-1]}|{_OTHER_ID_COLUMN}"))
+
+
+def _is_bare_list(rows: list[list[str]]) -> bool:
+    """Two columns with no header, of which the first names each core once."""
+    names = [core_name(row[0]) for row in rows if len(row) == 2]
+    return len({*names} - {None}) == len(rows) and {"A1", "B1"} < {*names} and bool({"A2", "B2"} & {*names})
 
 
 def _from_list(text: str, name: str) -> list[list[Slot]]:
@@ -70,21 +88,23 @@ def _from_list(text: str, name: str) -> list[list[Slot]]:
     header = table.header
 
     def column(*patterns: str) -> list[str]:
-        found = next((found for pattern in patterns if (found := columns_like(header, pattern))), [])
-        index = table.find(*(key_of(header[index]) for index in found))
+        index = table.find(*(key_of(header[index]) for index in first_columns_like(header, *patterns)))
         return [""] * len(table) if index is None else table.text(index).to_list()
 
-    patients = column("patient.*", PATIENT_COLUMN, _OTHER_ID_COLUMN)
+    patients = column(*PATIENT_COLUMNS, _OTHER_ID_COLUMN)
+    kinds = map(
+        " ".join, zip([""] * len(table), *map(table.text, columns_like(header, _KIND_COLUMN)), strict=True)
+    )
+    letters_run_across = False
     if len(columns_like(header, "row|col|column")) == 2:
         places = [_crossing(*labels) for labels in zip(column("row"), column("col|column"), strict=True)]
+        letters_run_across = any(map(str.isalpha, column("col|column")))
     else:
         listed = zip(*map(table.text, columns_like(header, _CORE_COLUMN)), strict=True)
         places = [",".join(cells) for cells in listed]
 
     slots: dict[tuple[int, int], Slot] = {}
-    for number, place, patient, kind in zip(
-        table.row_numbers, places, patients, column(_KIND_COLUMN), strict=True
-    ):
+    for number, place, patient, kind in zip(table.row_numbers, places, patients, kinds, strict=True):
         parts = [part for part in re.split(r"[,;+&]|(?<=\d)[\s/]+(?=[^\W\d]\D?\d)", place) if part.strip()]
         for part in parts:
             core = core_name(part)
@@ -93,14 +113,15 @@ def _from_list(text: str, name: str) -> list[list[Slot]]:
                     f"{name}, row {number}: {part[:40]!r} is no core. Name cores by row and column, as in "
                     f"A1, with at most {MAX_LINES} of each."
                 )
-            slot = Slot.of(core, patient, kind)
+            slot = Slot.of(core, patient, kind.strip())
             if slots.setdefault(place_of(core), slot) != slot:
                 raise AllredError(
                     f"{name}, row {number}: core {core} is listed twice, differently. Give each array its "
                     "own map."
                 )
     height, width = (max((place[axis] + 1 for place in slots), default=0) for axis in (0, 1))
-    return [[slots.get((r, c), Slot(name_at(r, c))) for c in range(width)] for r in range(height)]
+    rows = [[slots.get((r, c), Slot(name_at(r, c))) for c in range(width)] for r in range(height)]
+    return list(map(list, zip(*rows, strict=True))) if letters_run_across else rows
 
 
 def _crossing(row: str, column: str) -> str:
@@ -112,8 +133,11 @@ def _crossing(row: str, column: str) -> str:
 
 def _from_grid(rows: list[list[str]], name: str) -> list[list[Slot]]:
     def is_note(row: list[str]) -> bool:
+        if row[0].endswith(":"):
+            return True
         is_alone = sum(map(bool, row)) == 1 and bool(row[0]) and not _LINE_LABEL.fullmatch(row[0])
-        return is_alone and (len(row) == 1 or (" " in row[0] and not Slot.of("", row[0]).control))
+        is_like_a_core = Slot.of("", row[0]).control or forms[_form(row[0])] > 2
+        return is_alone and (len(row) == 1 or bool(_TITLE.search(row[0]) and not is_like_a_core))
 
     width = max(map(len, rows), default=0)
     if max(len(rows), width) > MAX_LINES:
@@ -121,8 +145,11 @@ def _from_grid(rows: list[list[str]], name: str) -> list[list[Slot]]:
             f"{name} has more than {MAX_LINES} rows or columns. If it is a list, head its columns core and "
             "patient."
         )
+    forms = Counter(_form(cell) for row in rows for cell in row if cell)
     while width > 1 and rows and (is_note(rows[0]) or is_note(rows[-1])):
         rows = rows[1:] if is_note(rows[0]) else rows[:-1]
+    if len(rows) > 1 and len(rows[0]) == width - 1 and _labels(rows[0]) and _labels([r[0] for r in rows[1:]]):
+        rows[0].insert(0, "")  # typed with no corner
     filled = [column for column in range(width) if any(row[column:] and row[column] for row in rows)]
     if not filled:
         return []
@@ -133,17 +160,24 @@ def _from_grid(rows: list[list[str]], name: str) -> list[list[Slot]]:
             _labels([row[0] for row in rows[index + 1 :]]) and _labels(rows[index][1:])
         )
 
+    def are_plain(cells: Iterable[str]) -> bool:
+        """None could be a label."""
+        return not any(_LINE_LABEL.fullmatch(cell) and Slot.of("", cell).is_filled for cell in cells)
+
     across, down = None, None
-    if (top := next(filter(is_header, range(min(len(rows), 30))), None)) is not None and not _are_patients(
-        rows, top
+    # Patients who are numbered or lettered in order look like labels, but fill the corner too.
+    if len({_form(cell) for row in rows for cell in row if Slot.of("", cell).patient}) == 1 and rows[0][0]:
+        pass
+    elif (top := next(filter(is_header, range(min(len(rows), 30))), None)) is not None and not (
+        rows[top][0].isdecimal() and rows[top + 1][0].isdecimal()
     ):
         across, down = _labels(rows[top][1:]), _labels([row[0] for row in rows[top + 1 :]])
         rows = [row[1:] for row in rows[top + 1 :]]
-    elif (labels := _labels([row[0] for row in rows])) and labels[0].isalpha():
-        down, rows = labels, [row[1:] for row in rows]
-    elif _labels(rows[0]) and not any(
-        _LINE_LABEL.fullmatch(cell) for row in rows[1:] for cell in row if cell != "x"
+    elif (labels := _labels([row[0] for row in rows])) and (
+        labels[0].isalpha() or are_plain(cell for row in rows for cell in row[1:])
     ):
+        down, rows = labels, [row[1:] for row in rows]
+    elif _labels(rows[0]) and are_plain(cell for row in rows[1:] for cell in row):
         across, rows = _labels(rows[0]), rows[1:]
     if not (rows and rows[0]):
         return []
@@ -156,9 +190,9 @@ def _from_grid(rows: list[list[str]], name: str) -> list[list[Slot]]:
     ]
 
 
-def _are_patients(rows: list[list[str]], top: int) -> bool:
-    """Patients numbered in order look like labels, but fill the corner too."""
-    return rows[top][0].isdecimal()
+def _form(cell: str) -> str:
+    """What the names of one series share: `P-17` and `P-203` are both `P-0`."""
+    return "A" if cell.isalpha() and len(cell) <= 2 else re.sub(r"\d+", "0", cell)
 
 
 def _labels(cells: list[str]) -> list[str] | None:

@@ -90,7 +90,8 @@ def _best_fit(layout: Layout, core_map: CoreMap, slide_name: str, stated: Orient
         raise AllredError(
             f"{opening}: it has {len(core_map.rows)} rows and {len(core_map.rows[0])} columns, and the "
             f"slide has {rows} and {columns}. List every core, and delete any outer row or column that was "
-            f"lost from the slide, keeping the labels of the others.{turn if better else ''}"
+            f"lost from the slide, keeping the labels of the others. A list needs the header core,patient."
+            f"{turn if better else ''}"
         )
     fit = own[0]
     if (better and not stated) or fit.conflicts > max(2, len(layout.cores) / 5):
