@@ -8,16 +8,15 @@ from pathlib import Path
 import msgspec
 from msgspec import structs
 
-from allred.cells import Cells
 from allred.errors import AllredError
 from allred.report.atomic import write_atomically
-from allred.report.files import CELLS_CSV, RESULT_JSON, read_summary
+from allred.report.files import RESULT_JSON, read_summary
 from allred.settings import Marker
 from allred.slides.files import open_slide
 from allred.study import table
 from allred.study.arrays.names import natural_order
 from allred.study.entry import Entry
-from allred.study.folders import earlier_receipts, locked, set_aside
+from allred.study.folders import earlier_receipts, locked, set_aside, stored_cells
 from allred.study.index import INDEX_HTML, index_html
 from allred.study.pictures import THUMBNAIL_JPG, thumbnail
 from allred.study.receipt import Receipt
@@ -115,11 +114,8 @@ def _refresh_thumbnail(entry: Entry, folder: Path) -> None:
         picture.exists() and picture.stat().st_mtime >= (folder / RESULT_JSON).stat().st_mtime
     ):
         return
-    from allred.tables.points import Frame, read_points
-
     try:
-        dots = read_points(folder / CELLS_CSV, frame=Frame.of(entry.summary.run))
-        cells = Cells.of(dots.x_px, dots.y_px, dots.grade.clip(0), (dots.tumor == 1) & (dots.grade >= 0))
+        cells = stored_cells(folder, entry.summary)
         with open_slide(entry.path) as slide:
             write_atomically(picture, thumbnail(entry.summary, cells, slide))
     except AllredError:

@@ -1,7 +1,7 @@
 """One line of a study: an image, an array, or a core of an array."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from msgspec import Struct, structs
@@ -10,7 +10,7 @@ from allred.result import Flag, Summary
 from allred.scoring import Status
 from allred.study.arrays.layout import Core, Layout
 
-_CONTROL_FAILED = Flag(
+CONTROL_FAILED = Flag(
     "control_unstained",
     "The array's positive controls are unstained, so a result of 10% or less may be a failed stain.",
     declines=True,
@@ -41,7 +41,9 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def flags(self) -> tuple[Flag, ...]:
-        return (*self.study_flags, *(self.summary.flags if self.summary else ()))
+        known = {flag.code for flag in self.study_flags}
+        own = self.summary.flags if self.summary else ()
+        return (*self.study_flags, *(flag for flag in own if flag.code not in known))
 
     @property
     def status(self) -> str:
@@ -80,13 +82,20 @@ def array_entries(array: Entry, layout: Layout, outcomes: dict[str, Summary | st
     return [structs.replace(array, kind="array", patient="", study_flags=layout.flags), *cores]
 
 
+def must_stain(control: str) -> bool:
+    """Only a core that the map calls positive: liver, say, is there to be negative."""
+    return bool(re.search(r"(?i)(?<![a-z])pos(itive)?(?![a-z])|\+", control))
+
+
+def are_unstained(controls: Iterable[Summary | None]) -> bool:
+    return {control.status for control in controls if control} - {Status.INDETERMINATE} == {Status.NEGATIVE}
+
+
 def _judged_by_controls(cores: Sequence[Entry]) -> list[Entry]:
-    """Only a core that the map calls positive must stain: liver, say, is there to be negative."""
-    controls = [c.status for c in cores if c.score and re.search(r"(?i)\bpos(itive)?\b|\+", c.control)]
-    if set(controls) != {Status.NEGATIVE}:
+    if not are_unstained(core.summary for core in cores if must_stain(core.control)):
         return list(cores)
     return [
-        structs.replace(core, study_flags=(_CONTROL_FAILED, *core.study_flags))
+        structs.replace(core, study_flags=(CONTROL_FAILED, *core.study_flags))
         if core.score and not core.control and not core.score.counts.is_over_10_percent
         else core
         for core in cores

@@ -3,12 +3,17 @@
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
 from filelock import FileLock
 
+from allred.cells import Cells
 from allred.errors import AllredError
+from allred.regions.areas import Membership
+from allred.report.files import CELLS_CSV
+from allred.result import Summary
 from allred.study.receipt import Receipt, content_id
 
 _OF_THE_STUDY = ("summary.csv", "cores.csv", "patients.csv", "index.html")
@@ -56,6 +61,15 @@ def give_up(folder: Path) -> None:
 def earlier_receipts(out: Path) -> dict[Path, Receipt]:
     receipts = {folder: Receipt.read(folder) for folder in sorted(out.glob("*/"))}
     return {folder: receipt for folder, receipt in receipts.items() if receipt.source}
+
+
+def stored_cells(folder: Path, summary: Summary) -> Cells:
+    from allred.tables.points import Frame, read_points  # a data-frame library, which most runs do without
+
+    dots = read_points(folder / CELLS_CSV, frame=Frame.of(summary.run))
+    is_tumor = (dots.tumor == 1) & (dots.grade >= 0)
+    cells = Cells.of(dots.x_px, dots.y_px, dots.grade.clip(0), is_tumor, dots.dab_od)
+    return replace(cells, region=Membership(summary.outlines(), cells.x_px, cells.y_px).first)
 
 
 def new_subfolder(folder: Path, stem: str) -> Path:

@@ -1,12 +1,14 @@
 """The work on one image of a study. It runs in a thread here or on a cluster, and is safe to repeat."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
+from allred.assessment import assess
 from allred.errors import AllredError
 from allred.pipeline import Progress, analyze
 from allred.regions.files import RegionFile, read_region_file
@@ -18,12 +20,12 @@ from allred.settings import Settings
 from allred.slides.files import open_slide
 from allred.slides.slide import Slide
 from allred.study.arrays.core_map import CoreMap
-from allred.study.arrays.layout import Core, Layout
+from allred.study.arrays.layout import NAME_DOUBTS, Core, Layout
 from allred.study.arrays.matching import with_map
 from allred.study.arrays.microarray import Microarray
 from allred.study.arrays.orientation import Orientation
-from allred.study.entry import Entry, array_entries
-from allred.study.folders import earlier_receipts, locked, set_aside
+from allred.study.entry import CONTROL_FAILED, Entry, are_unstained, array_entries, must_stain
+from allred.study.folders import earlier_receipts, locked, set_aside, stored_cells
 from allred.study.pictures import ARRAY_JPG, THUMBNAIL_JPG, array_picture, thumbnail
 from allred.study.receipt import Receipt, checksum, content_id, digest, fingerprint
 
@@ -167,22 +169,48 @@ def _score_array(
     notes = _clear_for_cores(task.folder, {core.name for core in cores})
     Receipt(str(task.image), content).write(task.folder)
 
-    def score(core: Core) -> _Saved:
-        folder, core_id = task.folder / core.name, digest([run_id, str(core.outline), core.flags])
-        return _finished(task, folder, core_id) or _store(task, *array.score(core), folder, core_id, content)
+    def score(core: Core, controls_failed: bool) -> _Saved:
+        folder, may_fail = task.folder / core.name, controls_failed and not core.control
+        core_id = digest([run_id, str(core.outline), core.flags, may_fail])
+        doubts = [replace(flag, from_image=True) for flag in (*core.name_flags, *layout.flags)]
+        if saved := _finished(task, folder, core_id):
+            return saved._replace(summary=_renew_doubts(saved.summary, doubts, folder, slide))
+        result, held = array.score(core)
+        if may_fail and result.allred and not result.counts.is_over_10_percent:
+            flags = [CONTROL_FAILED, *(flag for flag in result.flags if flag.from_image)]
+            result = replace(
+                assess(result.cells, result.outlines(), result.run, flags), overview=result.overview
+            )
+        return _store(task, replace(result, flags=(*result.flags, *doubts)), held, folder, core_id, content)
 
     outcomes: dict[str, Summary | str] = {}
     skipped = True
-    with closing(array.each(score, cores)) as coming:
-        for core, saved in zip(cores, coming, strict=True):
-            if isinstance(saved, AllredError):
-                outcomes[core.name], skipped = str(saved), False
-            else:
-                outcomes[core.name], skipped = saved.summary, skipped and saved.skipped
-                notes += [f"{core.name}: {saved.note}"] if saved.note else []
-            if progress:
-                progress(len(outcomes), len(cores))
+    # Positive controls go first, since they may decline the others.
+    for are_controls in True, False:
+        turn = [core for core in cores if must_stain(core.control) is are_controls]
+        failed = are_unstained(each for each in outcomes.values() if isinstance(each, Summary))
+        with closing(array.each(partial(score, controls_failed=failed), turn)) as coming:
+            for core, saved in zip(turn, coming, strict=True):
+                if isinstance(saved, AllredError):
+                    outcomes[core.name], skipped = str(saved), False
+                else:
+                    outcomes[core.name], skipped = saved.summary, skipped and saved.skipped
+                    notes += [f"{core.name}: {saved.note}"] if saved.note else []
+                if progress:
+                    progress(len(outcomes), len(cores))
     return Outcome(array_entries(task.entry(), layout, outcomes), skipped, tuple(notes))
+
+
+def _renew_doubts(summary: Summary, doubts: list[Flag], folder: Path, slide: Slide) -> Summary:
+    """A new map changes what a finished core's report says of its name, and keeps a person's corrections."""
+    own = [flag for flag in summary.flags if not flag.code.startswith(NAME_DOUBTS)]
+    if {*own, *doubts} == set(summary.flags):
+        return summary
+    summary = replace(summary, flags=(*own, *doubts))
+    with suppress(AllredError):  # a table that is being edited
+        if (cells := stored_cells(folder, summary)).tumor_counts() == summary.counts:
+            files.write_record(Result(**asdict(summary), cells=cells), folder, slide)
+    return summary
 
 
 def _clear_for_cores(folder: Path, names: set[str]) -> list[str]:

@@ -1,4 +1,5 @@
 import csv
+import re
 import socket
 import subprocess
 import sys
@@ -13,6 +14,11 @@ from tests.study.arrays import build_array, drawn_core
 
 pytestmark = pytest.mark.full
 distributed = pytest.importorskip("distributed")
+
+
+def undated(file):
+    """A page says on which day it was made, and a test may run across midnight."""
+    return re.sub(rb"\d{4}-\d\d-\d\d", b"", file.read_bytes())
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_results(tmp_path):
@@ -50,7 +56,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(tmp_path):
     assert (remote / "summary.csv").read_text() == (local / "summary.csv").read_text()
     for image in images:
         for name in "cells.csv", "cells.geojson", "report.html":
-            assert (remote / image.name / name).read_bytes() == (local / image.name / name).read_bytes()
+            assert undated(remote / image.name / name) == undated(local / image.name / name)
 
 
 def test_arrays_give_the_same_patients_on_a_cluster(tmp_path):
@@ -71,7 +77,7 @@ def test_arrays_give_the_same_patients_on_a_cluster(tmp_path):
     ]
     for file in local.rglob("*"):
         if file.suffix in (".csv", ".html", ".jpg", ".geojson"):
-            assert (remote / file.relative_to(local)).read_bytes() == file.read_bytes()
+            assert undated(remote / file.relative_to(local)) == undated(file)
 
 
 def test_an_absent_scheduler_is_a_clear_error(image_at, out, monkeypatch):

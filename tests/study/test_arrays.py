@@ -146,10 +146,42 @@ def test_a_negative_core_takes_no_stain_from_larger_ones_that_touch_it():
     assert array.score(between_three).result.counts.positive == 0
 
 
-def test_an_unstained_positive_control_declines_the_negative_cores(array, score, written, rows):
+def test_an_unstained_positive_control_declines_the_negative_cores(array, score, written, rows, out):
     score(array[0], "--tma-map", written("map.csv", "P1,positive control,P3\nP4,-,P6"))
     statuses = {name: row["er_status"] for name, row in rows("patients.csv", "patient").items()}
     assert statuses == {"P1": "positive", "P3": "positive", "P4": "positive", "P6": "indeterminate"}
+    folder = out / "tma.tif/B3"
+    assert read_summary(folder / "result.json").percent_positive is None
+    assert "positive controls are unstained" in (folder / "report.html").read_text()
+    assert rows("cores.csv", "core")["B3"]["flags"].count("control_unstained") == 1
+
+    for command, status in (
+        (["rescore", folder / "cells.csv", "--out", folder], "indeterminate"),
+        (["override", folder, "--lift", "--by", "Dr A"], "negative"),
+    ):
+        assert CliRunner().invoke(app, list(map(str, command))).exit_code == 0
+        assert rows("patients.csv", "patient")["P6"]["er_status"] == status
+
+
+def test_a_cores_own_files_hold_the_doubts_about_its_name(array, score, written, rows, out):
+    def told():
+        codes = [flag.code for flag in read_summary(out / "tma.tif/A1/result.json").flags]
+        return (
+            codes.count("orientation_assumed"),
+            rows("cores.csv", "core")["A1"]["flags"].count("orientation_assumed"),
+            "laid on the image as it is written" in (out / "tma.tif/A1/report.html").read_text(),
+        )
+
+    arguments = array[0], "--tma-map", written("map.csv", "P1,P2,P3\nP4,P5,P6")
+    score(*arguments)
+    assert told() == (1, 1, True)
+    table = out / "tma.tif/A1/cells.csv"
+    table.write_text(re.sub(",[WMS],", ",N,", table.read_text()))
+    CliRunner().invoke(app, ["rescore", str(table), "--out", str(table.parent)])
+    assert told() == (1, 1, True)
+    assert "already finished" in score(*arguments, "--tma-orientation", "upright").stdout
+    assert told() == (0, 0, False)
+    assert read_summary(out / "tma.tif/A1/result.json").status == "negative"
 
 
 @pytest.mark.full

@@ -50,6 +50,8 @@ _IRREGULAR = Flag("grid_irregular", "Some cores lie off the grid, and were given
 _STRAY_TISSUE = Flag(
     "grid_stray_tissue", "Some tissue belongs to no core, and was not scored. Check the picture of the array."
 )
+NAME_DOUBTS = "grid_", "map_conflict", "not_in_map", "orientation_assumed"
+"""How the codes of doubts about names begin."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ class Core:
     control: str = ""
     """What the map calls it, if it is no patient's tumour."""
     name_flags: tuple[Flag, ...] = ()
-    """About its name or patient. They stay out of its result, so that a better map costs no new score."""
+    """About its name or patient. A better map changes them with no new score."""
 
 
 @dataclass(frozen=True)
