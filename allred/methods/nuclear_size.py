@@ -32,7 +32,7 @@ _PRIOR_PEAKS = 3
 _LEAST_SURE_NUCLEI = 10
 _SHARPNESS = 6
 # Of `apparent_size`. Real tissue, from stroma to the largest tumour cells, lies in the first range.
-_USUAL, _PLAUSIBLE = (0.58, 1.4), (0.55, 1.62)
+_USUAL, _PLAUSIBLE = (0.6, 1.38), (0.56, 1.6)
 
 
 def size_flags(view: ScaledSlide, survey: Survey, stated: PixelSize, map_reads: MapReads = map) -> list[Flag]:
@@ -58,10 +58,12 @@ def apparent_size(samples: Sequence[Rgb], colour: SlideColour) -> float | None:
     """Of the nuclei, over the size that the network is surest of. None where there are too few to tell."""
     detect = TileDetector(_network(), _network(), colour, _LEAST_PEAK).nuclei
     peaks = [detect(_mosaic(samples, zoom, colour))["centre"] for zoom in _ZOOMS]
-    if max(np.count_nonzero(each > 0.5) for each in peaks) < _LEAST_SURE_NUCLEI:
+    if (sure := max(np.count_nonzero(each > 0.5) for each in peaks)) < _LEAST_SURE_NUCLEI:
         return None
     sureness = np.array([each.sum() / (len(each) + _PRIOR_PEAKS) for each in peaks])
-    return float(2 ** -np.average(np.log2(_ZOOMS), weights=(sureness / sureness.max()) ** _SHARPNESS))
+    octaves = -np.average(np.log2(_ZOOMS), weights=(sureness / sureness.max()) ** _SHARPNESS)
+    # A few nuclei may all be giants, so they count for less.
+    return float(2 ** (octaves * sure / (sure + _PRIOR_PEAKS)))
 
 
 @cache

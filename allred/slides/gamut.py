@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from allred.slides.slide import BLACK, Rgb
+
 Density = NDArray[np.float32]
 
 # Of the white point. A heavy brown wash gives a blue over red of 0.66, and a cream lamp a green of 1.09.
@@ -13,6 +15,7 @@ _LEAST_BALANCE = 0.6
 _MOST_BLUE_OVER_RED = 1.33
 _GREEN_OVER_OTHERS = (0.87, 1.22)
 _DIMMEST_WHITE = 130
+_DARK_GROUND, _GREY_GROUND = 90, 0.3
 
 # Hues are angles around grey, in optical density, so that a vivid scan has those of a dull one. DAB lies at
 # -20 to 30, and haematoxylin at 130 (violet) to 190 (sky blue). Mixtures pass through purple, never green.
@@ -47,6 +50,14 @@ def is_near_white(white_rgb: tuple[int, int, int]) -> bool:
     least, most = _GREEN_OVER_OTHERS
     is_lamp = blue <= _MOST_BLUE_OVER_RED * red and least <= green / (red * blue) ** 0.5 <= most
     return is_lamp and not is_strongly_coloured(white_rgb) and max(white_rgb) >= _DIMMEST_WHITE
+
+
+def has_dark_ground(samples: Sequence[Rgb]) -> bool:
+    """As in a negative of the picture. Tissue that is mostly so dark is brown with DAB, not grey."""
+    pixels = np.concatenate([sample[::3, ::3].reshape(-1, 3) for sample in samples])
+    lit = pixels[pixels.max(axis=1) > BLACK]
+    usual = np.median(lit, axis=0) if len(lit) else np.zeros(3)
+    return bool(usual.max() < _DARK_GROUND and np.ptp(usual) < _GREY_GROUND * usual.max())
 
 
 def impossible_tissue(samples: Sequence[Density], stained: Density) -> str | None:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from allred.result import Flag
-from allred.slides.gamut import impossible_tissue, is_near_white, is_strongly_coloured
+from allred.slides.gamut import has_dark_ground, impossible_tissue, is_near_white, is_strongly_coloured
 from allred.slides.slide import BLACK, UNSCANNED, Rgb
 from allred.stains import SlideColour, off_plane_share
 
@@ -42,6 +42,8 @@ def stain_flags(
     not_white = _impossible(f"The background is not near white (it is {', '.join(map(str, white_rgb))})")
     if is_strongly_coloured(white_rgb):
         return [not_white]
+    if has_dark_ground(samples):
+        return [_impossible("The background is dark grey")]
 
     # No lamp is magenta. Where the clearest gaps are, they hold eosin, which must not be taken out as white.
     red, green, blue = colour.white_rgb

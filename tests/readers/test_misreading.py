@@ -26,9 +26,7 @@ def refusals(result):
     return [flag.code for flag in result.flags if flag.declines]
 
 
-@pytest.mark.parametrize(
-    "damage", [name for name in DAMAGE if name not in ("red and blue exchanged", "inverted")]
-)
+@pytest.mark.parametrize("damage", [name for name in DAMAGE if name != "red and blue exchanged"])
 def test_damaged_colour_is_declined(damage):
     [code] = refusals(analyzed(DAMAGE[damage](draw_slide(400, 400, glass_um=30).pixels)))
     assert code in ("impossible_colour", "wrong_stain", "not_brightfield")
