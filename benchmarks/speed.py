@@ -58,11 +58,13 @@ def score(image: Path, *options, repeats: int = 1) -> tuple[Measured, dict]:
     return statistics.median_low(runs), result
 
 
-def write_large_slide(path: Path, tissue: np.ndarray, tissue_mm2: float) -> None:
+def write_large_slide(path: Path, tissue: np.ndarray, tissue_mm2: float, pixel_um: float) -> None:
     """A JPEG pyramid of glass, with a square of real tissue repeated over one part of it."""
+    tissue = cv2.resize(tissue, None, fx=LARGE_PIXEL_UM / pixel_um, fy=LARGE_PIXEL_UM / pixel_um)
+    tissue = cv2.copyMakeBorder(tissue, *[0, 2048 - len(tissue)] * 2, cv2.BORDER_REFLECT)
     repeat = tissue.shape[0] // STORED_TILE_PX
-    side_px = round(1000 * tissue_mm2**0.5 / LARGE_PIXEL_UM / 8192) * 8192
-    rows_px = round(tissue_mm2 * 1e6 / LARGE_PIXEL_UM**2 / side_px)
+    side_px = round(1000 * tissue_mm2**0.5 / pixel_um / 8192) * 8192
+    rows_px = round(tissue_mm2 * 1e6 / pixel_um**2 / side_px)
     left_px = top_px = 8192
     glass_rgb = np.percentile(tissue.reshape(-1, 3), 99, axis=0).astype(np.uint8)
 
@@ -93,7 +95,7 @@ def write_large_slide(path: Path, tissue: np.ndarray, tissue_mm2: float) -> None
                 compression="jpeg",
                 photometric="ycbcr",
                 subfiletype=int(reduction > 1),
-                resolution=(1e4 / LARGE_PIXEL_UM / reduction,) * 2,
+                resolution=(1e4 / pixel_um / reduction,) * 2,
                 resolutionunit="centimeter",
                 metadata=None,
             )
@@ -124,12 +126,15 @@ def main() -> None:
         field = Path(scratch, "field.jpg")
         field.write_bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(core[:1536]), 90))
         report("2048 x 1536 field", score(field, "--mpp", LARGE_PIXEL_UM, repeats=5)[0])
-        for tissue_mm2 in 20, 200:
-            write_large_slide(Path(scratch, "large.tif"), core, tissue_mm2)
+        for tissue_mm2, pixel_um in (
+            (20, LARGE_PIXEL_UM),
+            *((200, um) for um in (LARGE_PIXEL_UM, 0.263, 0.345)),
+        ):
+            write_large_slide(Path(scratch, "large.tif"), core, tissue_mm2, pixel_um)
             run, result = score(Path(scratch, "large.tif"))
             nuclei = sum(result["counts_all_nuclei"].values())
             report(
-                f"large slide, {tissue_mm2} mm2",
+                f"large slide, {tissue_mm2} mm2 at {pixel_um} um",
                 run,
                 f"{tissue_mm2 / run.seconds:.1f} mm2/s, {nuclei} nuclei",
             )

@@ -9,6 +9,9 @@ from allred.slides.slide import BLACK, BLACK_AREA_UM, UNSCANNED, Box, PixelSize,
 
 # Nuclei vary far more than this, and skipping the interpolation is faster and sharper.
 _SCALE_TOLERANCE = 0.03
+# Decoding at half scale and enlarging a little is quicker than decoding all. It also leaves at most 1.7
+# to shrink by, for which linear interpolation filters as widely as averaging would.
+_MOST_ENLARGEMENT = 1.18
 _BLURRED_EDGE_PX = 2
 
 
@@ -18,7 +21,7 @@ class ScaledSlide:
     def __init__(self, slide: Slide, pixel_size: PixelSize, target_um: float) -> None:
         self.slide = slide
         wanted = target_um / pixel_size.x_um, target_um / pixel_size.y_um
-        reduction = 2 ** max(0, math.floor(math.log2(min(wanted) * (1 + _SCALE_TOLERANCE))))
+        reduction = 2 ** max(0, math.floor(math.log2(min(wanted) * _MOST_ENLARGEMENT)))
         self._reduction = reduction if reduction <= min(slide.width_px, slide.height_px) else 1
         self._is_exact = all(abs(step / self._reduction - 1) <= _SCALE_TOLERANCE for step in wanted)
         steps: tuple[float, float] = (self._reduction, self._reduction) if self._is_exact else wanted
