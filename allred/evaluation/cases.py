@@ -49,6 +49,8 @@ class Case:
     name: str
     """Of the patient, or of the image. A core's is its array's."""
     core: str = ""
+    patient: str = ""
+    """Whose image or core the study takes it for."""
     marker: Marker | None
     """None if it failed before that was recorded."""
     read: Read
@@ -138,7 +140,21 @@ def paired_by_name(cases: Sequence[Case], manual: ManualReads, source: str, only
             f"and {source} has {names_text([*dict.fromkeys(case.title for case in cases)])}. "
             "Give the reads a column image, core or patient with the same names."
         )
-    return paired(index.cases, manual, names, lambda row, marker: index.find(names[row], marker), only)
+    said = next((own for kind, own in manual.names() if kind == Unit.PATIENT), names)
+    known = {_loose(case.patient) for case in cases if case.patient}
+
+    def find(row: int, marker: Marker | None) -> list[Case]:
+        found = index.find(names[row], marker)
+        owners = {_loose(case.patient) for case in found if case.patient}
+        # A name that the study does not know may be of another series, such as the hospital's.
+        if owners and said[row] != names[row] and _loose(said[row]) in known - owners:
+            raise AllredError(
+                f"{manual.sheet.places[row]} gives {names[row]} to patient {said[row]}, but {source} gives "
+                f"it to {found[0].patient}. Correct the reads, or the map or sheet."
+            )
+        return found
+
+    return paired(index.cases, manual, names, find, only)
 
 
 def _ways_to_pair(cases: Sequence[Case], manual: ManualReads) -> Iterator[list[tuple[list[str], _Index]]]:
@@ -179,7 +195,7 @@ def paired(
                 )
             raise AllredError(
                 f"{places[row]}: {names[row]!r} fits {names_text([case.title for case in found])}. "
-                "Write the whole name as it stands there, and for a core add a column image."
+                "Write the whole name as it stands there; for a core, add a column image or marker."
             )
         if not found:
             other = next((f"; scored as {case.marker}" for case in find(row, None)), "")

@@ -55,6 +55,7 @@ def _cases(stored: Sequence[Entry], results_from_page: Path) -> Iterator[Case]:
             unit=unit,
             name=name,
             core=core,
+            patient=parts[0].patient,
             marker=Marker(parts[0].marker) if parts[0].marker else None,
             read=read,
             reason=reason if read.is_empty else "",

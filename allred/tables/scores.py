@@ -21,7 +21,9 @@ from allred.tables.table import MISSING, Table, key_of, parse_table
 _NO_SCORE = (*MISSING, *NOT_SCORED)
 _LOOKS_LIKE_SCORE = re.compile(r"\d([.,]0+)?([eE][+-]?0+)?|\d ?[+/].*\d")
 _TELL_THE_STATUS = Field.STATUS, Field.PERCENT, Field.PROPORTION
-_NAMES_A_CASE = re.compile(r"((image|slide|case|patient|sample|file|specimen) ?)?(id|name|number|no|nr)?")
+_NAMES_A_CASE = re.compile(
+    r"((image|slide|case|patient|sample|file|specimen|core) ?)?(id|name|number|no|nr)?"
+)
 # Small whole numbers that are no Allred total: its parts, summary.csv's other columns, clinical data.
 _NAMES_SOMETHING_ELSE = re.compile(
     r"\b(ps|is|proportion|intensity|percent|percentage|h ?score|count|counts|nuclei|cells|regions|flags"
@@ -87,12 +89,16 @@ def read_scores(source: Path | bytes, raters: Sequence[str] = ()) -> ScoreTable:
             f"{name} has scores in {found}, and agreement needs two raters. "
             "Add a column of Allred scores, or name the columns with --rater."
         )
-    numbered = [f"row {row}" for row in table.row_numbers]
+    naming = [column for column in dict.fromkeys([case_column, table.find("core")]) if column is not None]
+    cases = [
+        " ".join(plain_text(row[column]) for column in naming) if naming else f"row {number}"
+        for row, number in zip(sheet.rows, table.row_numbers, strict=True)
+    ]
     reads = {table.header[column]: _reads(sheet, column, columns) for column in columns}
     changes = [column for column in others if key_of(table.header[column]) in ("corrected", "overridden")]
     return ScoreTable(
         changed_rows=sum(any(row[column] == "yes" for column in changes) for row in sheet.rows),
-        cases=numbered if case_column is None else list(map(plain_text, table.text(case_column))),
+        cases=cases,
         scores={rater: [read.allred for read in own] for rater, own in reads.items()},
         reads=reads,
         unused_columns=[table.header[c] for c in others if c not in columns and table.header[c]],
@@ -129,7 +135,8 @@ def _holds_scores(table: Table, column: int) -> bool:
 
 def _is_rater(table: Table, column: int) -> bool:
     key = key_of(table.header[column])
-    return bool(key) and not _NAMES_SOMETHING_ELSE.search(key) and _holds_scores(table, column)
+    is_other = _NAMES_A_CASE.fullmatch(key) or _NAMES_SOMETHING_ELSE.search(key)
+    return not is_other and _holds_scores(table, column)
 
 
 def _named(table: Table, rater: str) -> int:

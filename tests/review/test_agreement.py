@@ -8,6 +8,7 @@ from scipy.stats import rankdata
 from sklearn.metrics import cohen_kappa_score
 
 from allred.evaluation.agreement import POSSIBLE_SCORES, agreement
+from allred.tables.scores import read_scores
 
 SCORE = st.sampled_from(POSSIBLE_SCORES)
 
@@ -132,3 +133,8 @@ def test_the_kappa_interval_holds_the_true_value_in_most_cohorts():
         low, high = pair.kappa_interval
         holds.append(low < 0.7 < high < low + 0.12)
     assert sum(holds) >= 35
+
+
+def test_numbered_patients_are_no_rater_and_cores_are_cases():
+    table = read_scores(b"image,core,patient,allred_total,manual\nt,A1,2,8,7\nt,A2,3,0,0\nt,A3,4,5,5")
+    assert (list(table.scores), table.cases) == (["allred_total", "manual"], ["t A1", "t A2", "t A3"])

@@ -389,3 +389,13 @@ def test_other_numbers_are_not_taken_for_percentages(three, validate, text):
 
 def test_steps_of_an_unknown_scale_are_not_percentages(three, validate):
     assert "step on a scale" in validate("image,percentage score\na,0\nb,1\n7,4").error
+
+
+def test_reads_that_give_a_core_to_another_patient_are_refused(validate):
+    cores = {"A1": "P1", "A2": "P2"}
+    for core in cores:
+        save(f"tma/{core}", strong=80)
+    entries = [Entry(image="tma", core=core, patient=cores[core], folder=f"tma/{core}") for core in cores]
+    publish(Path("results"), entries)
+    assert "gives A1 to patient P2" in validate("core,patient,percent\nA1,P2,80\nA2,P1,70").error
+    assert validate("core,patient,percent\nA1,p-1,80\nA2,H77,70").group["compared"] == 2
