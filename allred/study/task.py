@@ -166,7 +166,7 @@ def _score_array(
         write_atomically(task.folder / ARRAY_JPG, array_picture(array.survey.tissue, layout))
 
     cores = [core for core in layout.cores if core.outline]
-    notes = _clear_for_cores(task.folder, {core.name for core in cores})
+    notes = _clear_for_cores(task.folder, cores)
     Receipt(str(task.image), content).write(task.folder)
 
     def score(core: Core, controls_failed: bool) -> _Saved:
@@ -213,9 +213,19 @@ def _renew_doubts(summary: Summary, doubts: list[Flag], folder: Path, slide: Sli
     return summary
 
 
-def _clear_for_cores(folder: Path, names: set[str]) -> list[str]:
+def _clear_for_cores(folder: Path, cores: list[Core]) -> list[str]:
     """Neither a pooled result nor a core under a name that no longer holds may stay beside the cores."""
-    stale = [core.name for core in earlier_receipts(folder) if core.name not in names]
+    outlines = {core.name: core.outline for core in cores}
+
+    def holds(earlier: Path) -> bool:
+        if (outline := outlines.get(earlier.name)) is None:
+            return False
+        with suppress(AllredError):  # an unfinished one
+            regions = files.read_summary(earlier / files.RESULT_JSON).outlines()
+            return any(outline.contains(region.geometry.point_on_surface()) for region in regions)
+        return True
+
+    stale = [earlier.name for earlier in earlier_receipts(folder) if not holds(earlier)]
     stale += [name for name in (*files.ALL_NAMES, THUMBNAIL_JPG) if (folder / name).exists()]
     return (
         [f"Results that no longer apply are kept in {set_aside(folder, *stale, stem='earlier')}."]

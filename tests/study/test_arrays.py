@@ -46,7 +46,7 @@ def test_from_an_array_and_its_map_to_patients(array, score, written, rows, out)
     assert (row["status"], row["percent_positive"]) == ("array", "")
     page = (out / "index.html").read_text()
     assert "Patient &lt;b&gt;" in page
-    assert all((out / link).is_file() for link in re.findall(r'(?:href|src)="([^"]+)"', page))
+    assert all((out / link).is_file() for link in re.findall(r'(?:href|src)="([^"#]+)"', page))
 
     # A correction and an override reach the tables, and a better map keeps both.
     table, picture = out / "tma.tif/A1/cells.csv", (out / "tma.tif/A1/thumbnail.jpg").read_bytes()
@@ -182,6 +182,13 @@ def test_a_cores_own_files_hold_the_doubts_about_its_name(array, score, written,
     assert "already finished" in score(*arguments, "--tma-orientation", "upright").stdout
     assert told() == (0, 0, False)
     assert read_summary(out / "tma.tif/A1/result.json").status == "negative"
+
+    # Turned, A1 is another patient's core, and inherits nothing.
+    CliRunner().invoke(app, ["override", str(table.parent), "--percent", "0", "--by", "Dr A"])
+    assert "Dr A" in (table.parent / "result.json").read_text()
+    score(*arguments, "--tma-orientation", "turned-180")
+    assert "Dr A" not in (table.parent / "result.json").read_text()
+    assert "Dr A" in (out / "tma.tif/earlier-1/A1/result.json").read_text()
 
 
 @pytest.mark.full

@@ -68,7 +68,7 @@ def with_map(
             cores.append(replace(core, name=name))
         elif slot and slot.is_filled:
             cores.append(replace(core, name=name, patient=slot.patient, control=slot.control))
-        else:
+        elif core.outline:
             cores.append(replace(core, name=name, patient="", name_flags=(_NOT_IN_MAP,)))
     lost = [slot for slot in set(slots.values()) - set(matched) if slot.is_filled]
     cores += [Core(slot.name, None, patient=slot.patient, control=slot.control) for slot in lost]
