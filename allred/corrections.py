@@ -29,6 +29,7 @@ _USUAL_PIXEL_UM = (0.5, 0.5)
 MAX_NAMED_REGIONS = 10_000
 _OF_A_REVIEW = "partly_reviewed", "most_deleted", "group_changed", "dots_outside", "all_taken_as_tumor"
 _BEFORE = "Only an override lifts a refusal, and before the corrections this was declined: "
+_AUTOMATIC = "Of the count before the corrections: "
 
 
 class _Merged(NamedTuple):
@@ -201,7 +202,13 @@ def reassess(cells: Cells, earlier: Summary, flags: Sequence[Flag], new: Sequenc
         return is_doubt(flag) or (flag.from_image and flag.declines and spares_some)
 
     def doubts(region: int | None, rows: Rows) -> list[Flag]:
-        return list(filter(is_own, (earlier if region is None else outlined[region]).flags))
+        reading = earlier if region is None else outlined[region]
+        is_changed = inside[rows].tumor_counts() != reading.counts
+        # A doubt quotes percentages, which would contradict those of the corrected dots.
+        return [
+            _prefixed(_AUTOMATIC, flag) if is_changed and is_doubt(flag) else flag
+            for flag in filter(is_own, reading.flags)
+        ]
 
     seen_in_image = [flag for flag in earlier.flags if flag.from_image and not is_own(flag)]
     all_flags = list(dict.fromkeys([*seen_in_image, *flags]))
@@ -215,17 +222,17 @@ def reassess(cells: Cells, earlier: Summary, flags: Sequence[Flag], new: Sequenc
 def _still_declined(before: Reading, now: R) -> R:
     """A refusal that followed from the counts is not lifted by changing them."""
     raised = {flag.code for flag in refusals_of(now)}
-    gone = [
-        structs.replace(flag, message=_BEFORE + flag.message.removeprefix(_BEFORE))
-        for flag in refusals_of(before)
-        if flag.code not in raised
-    ]
+    gone = [_prefixed(_BEFORE, flag) for flag in refusals_of(before) if flag.code not in raised]
     if not gone:
         return now
     figures = dict.fromkeys(("percent_positive", "allred", "h_score", "percent_positive_all_nuclei"))
     # The cautions about a score would give that score away.
     flags = [flag for flag in now.flags if flag.declines or flag.from_image or flag.code in _OF_A_REVIEW]
     return structs.replace(now, status=Status.INDETERMINATE, **figures, flags=(*gone, *flags))
+
+
+def _prefixed(opening: str, flag: Flag) -> Flag:
+    return structs.replace(flag, message=opening + flag.message.removeprefix(opening))
 
 
 def _assess_by_name(cells: Cells, names: NDArray[np.object_], run: Run, flags: Sequence[Flag]) -> Result:

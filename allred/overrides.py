@@ -25,8 +25,9 @@ R = TypeVar("R", bound=Reading)
 
 OVERRIDE, WITHDRAWN = "override", "override_withdrawn"
 """Codes of flags."""
+IT_SAID = " It said: "
 MOST_CHARACTERS = 500
-_NOT_OF_THE_COUNT = "no_record", "synthetic"
+_NOT_OF_THE_COUNT = "no_record", "synthetic", "marker_mismatch", "marker_from_name"
 _INTENSITIES = {"none": Grade.N, "0": Grade.N} | {
     word: grade for grade, name in GRADE_NAMES.items() for word in (name, f"{grade:d}", f"{grade:d}+")
 }
@@ -96,7 +97,7 @@ def carried(earlier: Summary | None, result: S) -> S:
     if override is None or override == result.override:
         return result
     if result.override or _essence(without_override(earlier)) != _essence(result):
-        return _with_history(result, withdrawn(earlier, "the result has changed since"))
+        return _with_history(result, withdrawn(earlier, "the result has changed"))
     own = None
     if override.kind == "own_score" and earlier.allred:
         own = OwnScore(Fraction(f"{earlier.percent_positive:.4f}"), Grade(earlier.allred.intensity))
@@ -116,7 +117,7 @@ def withdrawn(result: S, cause: str) -> S:
     """The result as it was before any override, with a flag that keeps the record of it."""
     if not result.override:
         return result
-    message = f"An override no longer holds, since {cause}. It said: {told(result)}"
+    message = f"An override no longer holds, since {cause}.{IT_SAID}{told(result)}"
     plain = without_override(result)
     return replace(plain, flags=(*plain.flags, Flag(WITHDRAWN, message)))
 
@@ -137,6 +138,11 @@ def told(result: Summary) -> str:
 
 def refusals_of(reading: Reading) -> list[Flag]:
     return [flag for flag in reading.flags if flag.declines]
+
+
+def overruled(refusal: Flag) -> str:
+    """Its message, without the advice to overrule it."""
+    return re.sub(r" [^.]*lift the refusal[^.]*\.", "", refusal.message)
 
 
 def bare_reading(reading: Reading) -> Reading:
@@ -199,7 +205,9 @@ def _scored_anyway(reading: R, run: Run) -> R:
     refusals = {
         flag.code: flag for flag in (*quality.refusals(counts, reading.control), *refusals_of(reading))
     }
-    flags = [replace(f, declines=False, message=f"Declined at first: {f.message}") for f in refusals.values()]
+    flags = [
+        replace(f, declines=False, message=f"Declined at first: {overruled(f)}") for f in refusals.values()
+    ]
     flags += [f for f in quality.cautions(counts, all_nuclei, reading.control, run) if f.code not in refusals]
     flags += [flag for flag in reading.flags if not flag.declines]
     in_proportion = Counts(*(scoring.MIN_NUCLEI * count for count in counts.by_grade.values()))
@@ -224,7 +232,9 @@ def _with_history(result: S, earlier: Summary) -> S:
 
 
 def _essence(result: Summary) -> object:
-    return result.run.marker, result.counts, result.control, {flag.code for flag in refusals_of(result)}
+    run, refusals = result.run, {flag.code for flag in refusals_of(result)}
+    # Two images in which nothing was found have the same counts.
+    return run.marker, run.width_px, run.height_px, result.counts, result.control, refusals
 
 
 def _in_brief(reading: Reading) -> str:

@@ -1,23 +1,36 @@
 """The automatic result for outlines that a person has changed since the run."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import shapely
 from msgspec.structs import replace
 
 from allred.cells import Cells
 from allred.corrections import carry_over, reassess
-from allred.display import names_text
+from allred.display import names_text, status_text
 from allred.errors import AllredError
 from allred.pipeline import Progress, analyze
 from allred.regions.areas import Membership, Region, Role, has_role, with_islands_cut_out, with_unique_names
 from allred.regions.files import RegionFile
 from allred.result import Flag, Result, Run, Summary
-from allred.settings import Settings
+from allred.scoring import Control
+from allred.settings import Marker, Settings
 from allred.slides.slide import Slide
+from allred.study.arrays.layout import Core
+from allred.study.arrays.microarray import Microarray
 from allred.study.receipt import model_hash
+
+_NOT_ANALYSED = "synthetic", "marker_", "core_"
+_ANALYSED_AS_PR = Flag(
+    "not_analysed_again",
+    "The slide was analysed as PR, so its uncertain nuclei were not weighed against ER's cut-off at 10%. "
+    "Score the image again as ER to have that done.",
+    from_image=True,
+)
 
 
 def given_outlines(result: Summary) -> list[Region]:
@@ -70,42 +83,113 @@ def left_out(result: Result, regions: Sequence[Region], lack: str) -> Result:
     return replace(rest, overview=result.overview)
 
 
-def revised(
-    corrected: Result,
-    before: Cells | None,
-    drawn: RegionFile,
-    slide: Slide | None,
-    model: Path | None,
-    progress: Progress | None,
-) -> Result:
-    """A file that outlines tumour replaces the recorded outlines, and any other adds to them.
-
-    `before` are the nuclei as the run found them, if a table still holds those.
-    """
-    run, recorded = corrected.run, given_outlines(corrected)
-    kept = [] if has_role(drawn.regions, Role.INCLUDE) else recorded
+def _joined(standing: Summary, drawn: RegionFile) -> RegionFile:
+    """The outlines of a result, as a file changes them."""
+    recorded = given_outlines(standing)
 
     def merged(regions: Sequence[Region]) -> list[Region]:
+        kept = _not_replaced(recorded, regions, standing.control)
         return with_unique_names(with_islands_cut_out([*kept, *lacking(regions, kept)]))
 
     rivals = {frame: merged(regions) for frame, regions in drawn.rivals.items()}
-    drawn = dataclasses.replace(drawn, regions=merged(drawn.regions), rivals=rivals)
-    if not (changes := revision(recorded, drawn.regions)):
+    return dataclasses.replace(drawn, regions=merged(drawn.regions), rivals=rivals)
+
+
+def _not_replaced(recorded: list[Region], drawn: Sequence[Region], control: Control) -> list[Region]:
+    if has_role(drawn, Role.INCLUDE):
+        # A failed control is evidence about the stain, which a new tumour outline does not undo.
+        stays = control is Control.UNSTAINED and not has_role(drawn, Role.CONTROL)
+        return [region for region in recorded if stays and region.role is Role.CONTROL]
+    old, new = ([region for region in regions if region.role.is_example] for regions in (recorded, drawn))
+    # A file that repeats an example is the whole set, saved again.
+    is_whole_set = len(lacking(old, new)) < len(old)
+    replaced = [
+        region
+        for region in lacking(old, new)
+        if is_whole_set or any(region.geometry.intersects(other.geometry) for other in new)
+    ]
+    return [region for region in recorded if region not in replaced]
+
+
+def revised(
+    corrected: Result,
+    before: Cells | None,
+    standing: Summary,
+    drawn: RegionFile | None,
+    slide: Slide | None,
+    model: Path | None,
+    progress: Progress | None,
+    is_new_marker: bool = False,
+) -> Result:
+    """The corrected result, for the outlines of `standing` as `drawn` changes them.
+
+    `before` are the nuclei as the run found them, if a table still holds those.
+    """
+    outlines = _joined(standing, drawn) if drawn else given_outlines(standing)
+    run, recorded = corrected.run, given_outlines(corrected)
+    regions = outlines.regions if isinstance(outlines, RegionFile) else outlines
+    changes = revision(recorded, regions)
+    # Only ER has a cut-off at 10%, so an analysis of PR has not asked whether the doubts cross it.
+    if not changes and not (is_new_marker and run.marker is Marker.ER):
         return corrected
     settings = slide and settings_of(run, slide, model)
     if slide and settings and model_hash(settings) == run.model_hash:
-        after = analyze(slide, drawn, settings, progress)
-        # An analysis of the recorded outlines would not doubt their frame again.
-        inherited = ("synthetic", "frame_") if kept else "synthetic"
-        flags = [flag for flag in corrected.flags if flag.code.startswith(inherited)]
+        analysed = _analysis(corrected, slide, settings, progress)
+        after = analysed(outlines)
+        # No analysis sees these, and one of the recorded outlines would not doubt their frame again.
+        inherited = _NOT_ANALYSED + ("frame_",) * (not (drawn and has_role(drawn.regions, Role.INCLUDE)))
+        flags = [flag for flag in standing.flags if flag.code.startswith(inherited)]
         record = replace(after.run, image=run.image, reader_notes=run.reader_notes | after.run.reader_notes)
         after = replace(after, flags=(*flags, *after.flags), run=record)
-        result = carry_over(corrected, before or analyze(slide, recorded, settings, progress).cells, after)
-    else:
+        result = carry_over(corrected, before or (analysed(recorded) if changes else after).cells, after)
+    elif changes:
         lack = (
             f"That needs the model {run.model_hash}: give its folder with --model, or score the image again."
         )
-        result = left_out(corrected, drawn.regions, lack if slide else "Give the slide with --image.")
-        frame = drawn.frame_flags(lambda regions: 0.0, "")
+        result = left_out(corrected, regions, lack if slide else "Give the slide with --image.")
+        frame = outlines.frame_flags(lambda _: 0.0, "") if isinstance(outlines, RegionFile) else []
         result = replace(result, correction=corrected.correction, flags=(*result.flags, *frame))
-    return replace(result, flags=(*result.flags, Flag("outlines_revised", f"Rescored {changes}.")))
+    else:
+        result = replace(corrected, flags=tuple(dict.fromkeys((*corrected.flags, _ANALYSED_AS_PR))))
+    return result
+
+
+def revision_flags(before: Summary, after: Summary) -> list[Flag]:
+    """What changed in the outlines, the examples that did not, and any status that gave way to a score."""
+    old, new = given_outlines(before), given_outlines(after)
+    if not (changes := revision(old, new)):
+        return []
+    message = f"Rescored {changes}."
+    if stay := [region.name for region in new if region.role.is_example and not lacking([region], old)]:
+        message += f" Earlier examples still count: {names_text(stay)}."
+    if after.allred and after.status is not before.status:
+        message += f" Before that, the result was {status_text(before.status).lower()}."
+    return [Flag("outlines_revised", message)]
+
+
+def _analysis(
+    earlier: Summary, slide: Slide, settings: Settings, progress: Progress | None
+) -> Callable[[RegionFile | list[Region]], Result]:
+    """A core of a microarray is analysed as it was before: alone, whatever is outlined on the others."""
+    if not (name := earlier.run.reader_notes.get("core")):
+        return lambda outlines: analyze(slide, outlines, settings, progress)
+    tumors = {r.name: r.geometry for r in given_outlines(earlier) if r.role is Role.INCLUDE}
+
+    def score(outlines: RegionFile | list[Region]) -> Result:
+        if isinstance(outlines, RegionFile) and outlines.rivals:
+            raise AllredError(
+                f"{outlines.path.name} does not state its frame, which could shift cores. Give --roi-frame."
+            )
+        array = Microarray(
+            slide, settings, outlines.regions if isinstance(outlines, RegionFile) else outlines
+        )
+        area = shapely.union_all(list(tumors.values()))
+        if f"Core {name}" not in tumors:  # only the tumour in it was recorded
+            with suppress(AllredError):
+                found = [core.outline for core in array.layout().cores if core.outline]
+                area |= max(
+                    (core for core in found if core & area), key=lambda c: (c & area).area, default=area
+                )
+        return array.score(Core(name, area)).result
+
+    return score

@@ -2,9 +2,9 @@
 
 import shutil
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePath
+from typing import TypeVar
 
 import numpy as np
 from msgspec import structs
@@ -22,14 +22,23 @@ from allred.report import files
 from allred.result import Flag, Result, Run, Summary
 from allred.settings import Marker, MethodName
 from allred.slides.slide import Slide
+from allred.stored import BEFORE_RESCORE, exported_from, record_in, unedited
 from allred.study.folders import new_subfolder
+from allred.study.markers import choose_marker
 from allred.study.receipt import Receipt, content_id
 from allred.tables.declined import refusal_codes
-from allred.tables.points import UNKNOWN, Frame, read_points
+from allred.tables.points import Frame, read_points
 from allred.tables.source import read_text
 
 _SPREADSHEET_ROWS = 2**20 - 1
 _MOST_MISSING = 0.2
+_OUTDATED = Flag(
+    "dots_outdated",
+    "The dots are those from before the outlines changed. Their corrections were applied to the new "
+    "analysis, and replace any that were made since in another file.",
+)
+
+S = TypeVar("S", bound=Summary)
 
 
 def rescore(
@@ -52,7 +61,7 @@ def rescore(
     """
     if table.is_dir():
         raise AllredError(f"{table} is a folder. Name the edited file, such as {table / files.CELLS_CSV}.")
-    record = _record_in(table.parent)
+    record = record_in(table.parent)
     run = (
         record.run
         if record
@@ -63,47 +72,41 @@ def rescore(
     # A record made from a bare table describes no analysis that this table could correct.
     is_of_an_analysis = run.image or run.width_px or run.model_hash
     earlier = overrides.without_override(record) if record and is_of_an_analysis else None
-    automatic = _unedited(table.parent, structs.replace(earlier, run=run), table) if earlier else None
     text = read_text(table, str(table))
-    known = _known_without_record(table, text, run, earlier)
-    result = _corrected(table, run, earlier, automatic, reviewed, roi_frame, is_complete, known)
-    if roi and not earlier:
-        raise AllredError(f"To use {roi.name}, {table} needs its {files.RESULT_JSON}. Put it in that folder.")
+    known = _known_without_record(table, text, run, record, earlier)
+    if not earlier:
+        if roi:
+            raise AllredError(
+                f"To use {roi.name}, {table} needs its {files.RESULT_JSON}. Put it in that folder."
+            )
+        return overrides.carried(record, _corrected(table, run, None, None, reviewed, roi_frame, True, known))
+
+    is_new_marker = run.marker is not earlier.run.marker
+    standing = _with_marker(earlier, run) if is_new_marker else earlier
+    automatic, also_edited = unedited(table.parent, standing, table)
+    flags = [Flag("edits_not_used", f"{name} had edits too, which were not used.") for name in also_edited]
+    if automatic and (version := exported_from(table, automatic)) is not automatic:
+        automatic = _with_marker(version, run) if is_new_marker else version
+        flags.append(_OUTDATED)
+    basis = automatic or standing
+    result = _corrected(table, run, basis, automatic, reviewed, roi_frame, is_complete, known)
     drawn = read_region_file(roi, run, roi_frame, meanings) if roi else None
     # QuPath exports outlines together with the dots, ours among them.
-    if earlier and not roi and text.count('Polygon"') > text.count(COUNTED_AS_TUMOR):
+    if not roi and text.count('Polygon"') > text.count(COUNTED_AS_TUMOR):
         try:
             drawn = _apart_from_tumor(read_region_file(table, run, RegionFrame.QUPATH, meanings))
         except AllredError as error:
             if "holds no outline" not in str(error):  # only detected cells
-                flag = Flag("outlines_not_used", f"The outlines among the dots were not used. {error}")
-                result = structs.replace(result, flags=(*result.flags, flag))
-    if earlier and drawn:
-        before = automatic.cells if automatic and not earlier.correction else None
-        result = reanalysis.revised(result, before, drawn, slide, model, progress)
-    return overrides.carried(record, result)
-
-
-def stored_result(folder: Path) -> Result:
-    """The result in a folder, with its nuclei. Edits that were never scored must not be passed over."""
-    if not (record := _record_in(folder)):
-        raise AllredError(f"{folder} holds no {files.RESULT_JSON}. Name the folder of one image's result.")
-    tables = [folder / name for name in (files.CELLS_CSV, files.CELLS_GEOJSON)]
-    cells = [_cells_of(table, record) for table in tables if table.is_file()]
-    if not cells or cells[0] is None or None in cells:
-        raise AllredError(
-            f"The cell tables in {folder} are missing, or have been edited since their score. "
-            f"Run `allred rescore` on the edited one first, with --out {folder}."
-        )
-    return Result(
-        **structs.asdict(record),
-        cells=replace(cells[0], region=Membership(record.outlines(), cells[0].x_px, cells[0].y_px).first),
-    )
+                flags.append(Flag("outlines_not_used", f"The outlines among the dots were not used. {error}"))
+    before = automatic.cells if automatic and not basis.correction else None
+    result = reanalysis.revised(result, before, standing, drawn, slide, model, progress, is_new_marker)
+    flags += reanalysis.revision_flags(standing, result)
+    return overrides.carried(record, structs.replace(result, flags=(*result.flags, *flags)))
 
 
 def save(result: Result, table: Path, out: Path, slide: Slide | None = None) -> tuple[Result, Path | None]:
     """Write the result's files. Returns it as written, and the folder with a copy of those replaced."""
-    there = None if out.resolve() == table.parent.resolve() else _record_in(out)
+    there = None if out.resolve() == table.parent.resolve() else record_in(out)
     if there and there.run.image and _subject(there.run) != _subject(result.run):
         raise AllredError(
             f"{out} holds the result of {_subject(there.run)}. If {table.name} corrects that result, put "
@@ -111,7 +114,7 @@ def save(result: Result, table: Path, out: Path, slide: Slide | None = None) -> 
         )
     result, kept = overrides.carried(there, result), None
     if replaced := [out / name for name in files.ALL_NAMES if (out / name).is_file()]:
-        kept = new_subfolder(out, "before-rescore")
+        kept = new_subfolder(out, BEFORE_RESCORE)
         for path in replaced:
             shutil.copy2(path, kept)
     files.write_result(result, out, slide)
@@ -138,11 +141,6 @@ def scored_image(folder: Path) -> Path | None:
 def _subject(run: Run) -> str | None:
     core = run.reader_notes.get("core")
     return f"{run.image}, core {core}" if core else run.image
-
-
-def _record_in(folder: Path) -> Summary | None:
-    path = folder / files.RESULT_JSON
-    return files.read_summary(path) if path.exists() else None
 
 
 def _corrected(
@@ -176,7 +174,16 @@ def _corrected(
     return result
 
 
-def _known_without_record(table: Path, text: str, run: Run, earlier: Summary | None) -> list[Flag]:
+def _with_marker(earlier: S, run: Run) -> S:
+    """What the image's name says of the marker is weighed anew."""
+    flags = [flag for flag in earlier.flags if not flag.code.startswith("marker_")]
+    flags += choose_marker(run.marker, PurePath(run.image or ""))[1]
+    return structs.replace(earlier, run=run, flags=tuple(flags))
+
+
+def _known_without_record(
+    table: Path, text: str, run: Run, record: Summary | None, earlier: Summary | None
+) -> list[Flag]:
     """What the table itself says of its result. Beside a record, it must not be another result's table."""
     codes = refusal_codes(text)
     if earlier:
@@ -186,12 +193,18 @@ def _known_without_record(table: Path, text: str, run: Run, earlier: Summary | N
                 "not. Put it in the folder of its own result."
             )
         return []
+    if record:  # of an earlier rescore of this table, which may since have lost the column
+        codes += [
+            flag.code for flag in overrides.refusals_of(overrides.without_override(record)) if flag.from_image
+        ]
     unknown = (
         f"No record of an analysis lay beside this table. It was scored as {run.marker}; its controls, the "
         "cautions about its image and any refusal are unknown."
     )
     declined = "The table comes from a result that was declined ({}). Its report gives the reason."
-    refusals = (Flag(code, declined.format(code.replace("_", " ")), True, True) for code in codes)
+    refusals = (
+        Flag(code, declined.format(code.replace("_", " ")), True, True) for code in dict.fromkeys(codes)
+    )
     return [*refusals, Flag("no_record", unknown)]
 
 
@@ -228,26 +241,6 @@ def _refuse_partial(table: Path, row_count: int, earlier: Summary, result: Resul
             "Export all the dots, or outline the fields that it covers with --reviewed. "
             "If they were deleted, add --complete."
         )
-
-
-def _unedited(folder: Path, earlier: Summary, edited: Path) -> Result | None:
-    """A result holds its nuclei twice. A person edits one file, so the other shows what they changed."""
-    for path in folder / files.CELLS_CSV, folder / files.CELLS_GEOJSON:
-        is_other = path.is_file() and not (edited.exists() and path.samefile(edited))
-        if is_other and (cells := _cells_of(path, earlier)) is not None:
-            return Result(**structs.asdict(earlier), cells=cells)
-    return None
-
-
-def _cells_of(table: Path, record: Summary) -> Cells | None:
-    """In reading order; None unless they are the nuclei that the record counted."""
-    with suppress(AllredError):
-        own = read_points(table, frame=Frame.of(record.run))
-        if (own.grade != UNKNOWN).all() and (own.tumor != UNKNOWN).all():
-            cells = Cells.of(own.x_px, own.y_px, own.grade, own.tumor, own.dab_od)
-            if cells.tumor_counts() == record.counts:
-                return cells[np.lexsort((cells.x_px, cells.y_px))]
-    return None
 
 
 def _in_fields(cells: Cells, fields: Sequence[Region]) -> NDArray[np.bool_]:

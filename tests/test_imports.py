@@ -9,7 +9,7 @@ import allred
 ORDER = """
     errors cores settings regions.frame_names stains scoring display cells regions.areas regions.tumor_area
     result quality assessment overrides slides methods demo report tables regions pipeline
-    cluster study evaluation corrections reanalysis rescoring training cytomine app_engine cli __main__
+    cluster study evaluation corrections reanalysis stored rescoring training cytomine app_engine cli __main__
 """.split()  # noqa: SIM905
 PACKAGE = Path(allred.__file__).parent
 

@@ -54,11 +54,12 @@ def override(
     from allred.overrides import Decision
     from allred.report import files
     from allred.slides.files import open_slide
+    from allred.stored import stored_result
     from allred.study.catalogue import refresh_around
 
     decision = Decision(chosen(lift, percent, intensity, undo), by, reason)
     folder = result.parent if result.is_file() else result
-    decided = decision.applied_to(rescoring.stored_result(folder))
+    decided = decision.applied_to(stored_result(folder))
     image = image or rescoring.scored_image(folder)
     with open_slide(image) if image else nullcontext() as slide:
         rescoring.check_is_scored_image(slide, decided.run)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from allred import scoring
 from allred.display import status_text
 from allred.errors import AllredError
+from allred.overrides import overruled
 from allred.report import drawing, maps, wording
 from allred.report.closeups import CROP_PX, take_closeups
 from allred.report.evidence import SYNTHETIC as SYNTHETIC
@@ -96,6 +97,7 @@ def load_template() -> "jinja2.Template":
         optimized=False,  # it takes longer than it saves on a page that is rendered once
     )
     environment.filters |= {"count": "{:,}".format, "n": "{:.6g}".format, "css_text": _css_text}
+    environment.filters["overruled"] = overruled
     environment.globals |= {
         "words": wording,
         "status_text": status_text,

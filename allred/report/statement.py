@@ -3,6 +3,7 @@
 from datetime import date
 
 from allred.display import status_text
+from allred.overrides import IT_SAID, overruled
 from allred.report import wording
 from allred.report.evidence import Evidence, reasons
 from allred.result import Summary
@@ -32,14 +33,18 @@ def cap_statement(result: Summary, evidence: Evidence, day: date) -> str:
     ]
     if result.status is Status.LOW_POSITIVE:
         sentences.append(f"Comment: {LOW_POSITIVE_COMMENT}")
-    if cautions := [flag.message for flag in (*evidence.banners, *evidence.cautions)]:
+    # The figures of a withdrawn override must not reach a patient's report.
+    if cautions := [flag.message.partition(IT_SAID)[0] for flag in (*evidence.banners, *evidence.cautions)]:
         sentences += ["Cautions:", *cautions]
     if result.override:
         automatic = wording.headline(result.override.automatic)
         sentences += [wording.override(result.override), f"The automatic result was: {automatic}."]
-        sentences += [flag.message for flag in reasons(evidence.counted)]
+        sentences += map(overruled, reasons(evidence.counted))
+    made = result.correction
     aids = ["tumour and stroma examples"] * any(region.role.is_example for region in result.regions)
-    aids += ["a person's corrections"] * bool(result.correction)
+    aids += ["a person's corrections"] * bool(
+        made and (made.relabelled, made.added, made.deleted) != (0, 0, 0)
+    )
     aided = f", with {' and '.join(aids)}" if aids and not evidence.is_own_score else ""
     sentences.append(f"Image analysis by allred {run.software_version}{aided}, for research use; {day}.")
     return " ".join(sentences)

@@ -6,8 +6,11 @@ import pytest
 import shapely
 
 from allred.demo import draw_slide
+from allred.methods.default.doubt import Calls
 from allred.report.files import read_summary
+from allred.result import Flag
 from allred.tables.points import read_points
+from tests.study.arrays import build_array, drawn_core
 
 STROMA, FOLD = shapely.box(20, 20, 200, 200), shapely.box(400, 20, 600, 150)
 
@@ -98,3 +101,78 @@ def test_scoring_again_keeps_an_override_or_says_that_it_is_withdrawn(allred, fo
     run = allred("score", "a.tif", "--all-nuclei", "--roi", "fold.geojson", "--out", "results")
     assert "An override no longer holds" in run.text
     assert read_summary(folder / "result.json").override is None
+
+
+def roles(folder):
+    return sorted(region.role for region in read_summary(folder / "result.json").regions)
+
+
+def test_dots_that_a_viewer_still_holds_do_not_undo_the_examples(allred, folder):
+    dots = json.loads((folder / "cells.geojson").read_text())["features"]
+    dots[1]["geometry"]["coordinates"].append(dots[0]["geometry"]["coordinates"].pop())
+    export = folder / "export.geojson"
+    export.write_text(json.dumps(dots + features(Stroma_example=STROMA)))
+    allred("rescore", export, "--out", folder)
+    first = read_summary(folder / "result.json")
+    assert "1 relabelled, 0 added, 0 deleted" in allred("rescore", export, "--out", folder).text
+    assert read_summary(folder / "result.json").counts == first.counts
+    export.write_text(json.dumps(dots + features(Stroma_example=STROMA, Exclude=FOLD)))
+    assert "1 relabelled, 0 added, 0 deleted" in allred("rescore", export, "--out", folder).text
+    assert not len(tumor_in(folder, STROMA | FOLD))
+
+
+def test_an_example_can_be_given_the_other_class_or_deleted(allred, folder, tmp_path):
+    def rescore(**areas):
+        (tmp_path / "e.geojson").write_text(json.dumps(features(**areas)))
+        return allred("rescore", folder / "cells.csv", "--roi", "e.geojson", "--out", folder).text
+
+    count = len(tumor_in(folder, STROMA))
+    rescore(Stroma_example=STROMA)
+    rescore(Tumor_example=STROMA)
+    assert (roles(folder), len(tumor_in(folder, STROMA))) == (["tumor_example"], count)
+    assert "Earlier examples still count: Tumor example." in rescore(Stroma_example=FOLD)
+    assert "without Stroma example" in rescore(Tumor_example=STROMA)
+
+
+def test_a_new_tumour_outline_does_not_drop_a_failed_control(allred, tmp_path):
+    draw_slide(640, 480, stroma_share=0.0, percent_positive=0).save(tmp_path / "HER2.tif")
+    for name, areas in (
+        ("old", {"Tumor": shapely.box(0, 200, 640, 480), "Control": STROMA}),
+        ("new", {"Tumor": shapely.box(0, 210, 640, 480)}),
+    ):
+        (tmp_path / f"{name}.geojson").write_text(json.dumps(features(**areas)))
+    allred("score", "HER2.tif", "--all-nuclei", "--roi", "old.geojson", "--out", "results")
+    allred("rescore", "results/HER2.tif/cells.csv", "--roi", "new.geojson", "--out", "new")
+    result = read_summary(tmp_path / "new/result.json")
+    assert (result.status, result.control) == ("indeterminate", "unstained")
+    assert "says HER2" in allred("override", "new", "--by", "Me", "--percent", "0").text
+
+
+def test_a_slide_analysed_as_pr_gets_the_doubts_of_er(allred, tmp_path, monkeypatch):
+    doubt = Flag("uncertain_nuclei", "Low positive or positive.", declines=True, from_image=True)
+    monkeypatch.setattr(Calls, "doubts", lambda calls, rows: [doubt] * (calls.marker == "ER"))
+    draw_slide(640, 480).save(tmp_path / "a PR.tif")
+    allred("score", "a PR.tif", "--out", "results")
+    command = "rescore", "results/a PR.tif/cells.csv", "--marker", "ER", "--out", "new"
+    text = allred(*command).text
+    assert "Indeterminate" in text and "but it was scored as ER" in text and "scored as PR" not in text
+    (tmp_path / "a PR.tif").unlink()
+    assert "was analysed as PR" in allred(*command).text
+
+
+@pytest.mark.parametrize("is_outlined", [False, pytest.param(True, marks=pytest.mark.full)])
+def test_a_core_is_analysed_again_alone(allred, tmp_path, is_outlined):
+    slide, centres = build_array({divmod(at, 2): drawn_core(90 * bool(at)) for at in range(4)})
+    slide.save(tmp_path / "tma.tif")
+
+    def outlines(name, side_px):
+        halves = [shapely.box(x - side_px, y - 130, x + side_px, y + 130) for x, y in centres.values()]
+        (tmp_path / name).write_text(json.dumps([f for half in halves for f in features(Tumor=half)]))
+        return "--roi", name
+
+    allred("score", "tma.tif", "--tma", *outlines("old.geojson", 130) * is_outlined, "--out", "results")
+    new = outlines("new.geojson", 150)
+    assert not allred("rescore", "results/tma.tif/A1/cells.csv", *new, "--out", "new").error
+    allred("score", "tma.tif", "--tma", *new, "--out", "anew")
+    rescored, anew = (read_summary(tmp_path / name / "result.json") for name in ("new", "anew/tma.tif/A1"))
+    assert (rescored.counts, rescored.status, len(rescored.regions)) == (anew.counts, "negative", 1)

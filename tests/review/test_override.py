@@ -1,13 +1,16 @@
 """Only an override lifts a refusal, and none is lost silently."""
 
 import shutil
+from datetime import date
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from allred.overrides import OwnScore
+from allred.report.evidence import Evidence
 from allred.report.files import read_summary
+from allred.report.statement import cap_statement
 from allred.result import Flag
 from allred.scoring import Allred, Counts
 from allred.settings import Marker
@@ -160,3 +163,31 @@ def test_an_override_stands_until_the_result_changes(allred, scored, tmp_path, w
     allred("rescore", folder / "cells.csv", "--out", out)
     assert (stored(out).status, stored(out).override) == ("indeterminate", None)
     assert said(out, "override_withdrawn").count("by Me") == 1
+
+
+def test_a_moved_table_stays_declined_beside_its_new_record_without_the_column(allred, scored, tmp_path):
+    table = shutil.copy(scored(IN_DOUBT) / "cells.csv", tmp_path)
+    allred("rescore", table, "--out", tmp_path)
+    rows = (tmp_path / "cells.csv").read_text().splitlines()
+    (tmp_path / "cells.csv").write_text("\n".join(row.rpartition(",")[0] for row in rows))
+    assert "Indeterminate" in allred("rescore", table, "--out", tmp_path).text
+
+
+def test_what_no_longer_holds_is_not_told_as_if_it_did(allred, scored):
+    doubt = (
+        "0.4% to 2.4% are positive. If you have checked the dots, lift the refusal or enter your own score."
+    )
+    folder = scored([Flag("uncertain_nuclei", doubt, declines=True, from_image=True)])
+    allred("override", folder, "--by", "Me", "--percent", "77", "--intensity", "weak")
+    assert "lift the refusal" not in (folder / "report.html").read_text()
+    allred("rescore", edit(folder, ",1,N,", ",1,S,", 300), "--out", folder)
+    assert "77" not in cap_statement(stored(folder), Evidence.of(stored(folder)), date(2020, 1, 1))
+    allred("override", folder, "--by", "Me", "--lift")
+    assert said(folder, "uncertain_nuclei").endswith("before the corrections: 0.4% to 2.4% are positive.")
+
+
+def test_edits_in_another_table_are_not_passed_over_silently(allred, scored):
+    folder = scored()
+    edit(folder, ",1,N,", ",1,S,", 3)
+    assert "cells.csv had edits too" in allred("rescore", folder / "cells.geojson", "--out", "new").text
+    assert "had edits too" not in allred("rescore", folder / "cells.csv", "--out", "new").text

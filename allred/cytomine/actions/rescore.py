@@ -24,9 +24,10 @@ from allred.cytomine.workspace import Workspace
 from allred.display import percent_text
 from allred.errors import AllredError
 from allred.overrides import Decision
+from allred.reanalysis import revision_flags
 from allred.report.files import REPORT_HTML, RESULT_JSON
 from allred.report.wording import sentence
-from allred.result import Flag, Result
+from allred.result import Result
 
 _EVERYONE = 0
 
@@ -59,7 +60,7 @@ class _Rescoring:
         automatic, result, notes = self._edits.automatic, self._edits.result, revision.notes
         if revision.changes:
             notes.append(f"Before these outlines: {sentence(automatic, automatic.run)}")
-            before, automatic = automatic, revision.analysed(self._batch)
+            seen, before, automatic = result, automatic, revision.analysed(self._batch)
             if workspace.request.dry_run:
                 result = carry_over(result, before.cells, automatic)
             else:
@@ -67,8 +68,7 @@ class _Rescoring:
                 self._board = Board(workspace, self._image)
                 self._edits = Edits(self._board, self._ontology, self._edition.method)
                 result = self._edits.result
-            flag = Flag("outlines_revised", f"Rescored {revision.changes}.")
-            result = replace(result, flags=(*result.flags, flag))
+            result = replace(result, flags=(*result.flags, *revision_flags(seen, result)))
         # The project may have been blinded since the run.
         result = replace(result, run=replace(result.run, image=workspace.name_of(self._image)))
         assert self._board
