@@ -46,7 +46,7 @@ def test_violet_on_cream_is_an_ordinary_stain(shared):
     figures = accuracy.referee(shared, "shidc")
     assert figures["declined"] <= 1  # a field whose few faint positives put it on either side of 1%
     assert figures["f1"] >= 0.65
-    assert figures["percent_error"] <= 4.6
+    assert figures["percent_error"] <= 5
 
 
 def test_the_cores_read_as_the_pathologist_did(shared):

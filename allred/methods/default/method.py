@@ -19,7 +19,7 @@ from allred.methods.default.peaks import are_nuclei
 from allred.methods.default.taught import taught_probability, with_shifts
 from allred.methods.default.tumor import tumor_call, tumor_limits
 from allred.methods.default.tuning import TUNING
-from allred.methods.interface import EVERY_NUCLEUS_COUNTED, Columns, Conclusion, Detector
+from allred.methods.interface import EVERY_NUCLEUS_COUNTED, NO_EXAMPLE, Columns, Conclusion, Detector
 from allred.methods.model_folder import ModelFolder
 from allred.methods.runtime import load_network
 from allred.result import Flag
@@ -88,6 +88,13 @@ def conclude(found: Columns, pixel_size: PixelSize, settings: Settings, paramete
     grade = (level * is_positive.made).astype(np.uint8)
     cells = Cells.of(found["x_px"], found["y_px"], grade, is_tumor.made, dab_od)
     flags = [*_contrast_flags(gains), *([EVERY_NUCLEUS_COUNTED] if settings.all_nuclei else [])]
+    is_moved = (found["example"] == NO_EXAMPLE) & (is_tumor.made != (found["tumor"] >= limits[1, is_nucleus]))
+    if is_moved.any():
+        gained, lost = (is_moved & is_tumor.made).sum(), (is_moved & ~is_tumor.made).sum()
+        message = (
+            f"Outside the examples, {gained:,} nuclei became tumour, and {lost:,} stroma. Check the dots."
+        )
+        flags.append(Flag("examples_moved", message, from_image=True))
     return Conclusion(cells, flags, Calls(settings.marker, is_tumor, is_positive, grade).doubts)
 
 
