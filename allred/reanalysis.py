@@ -13,6 +13,7 @@ from allred.cells import Cells
 from allred.corrections import carry_over, reassess
 from allred.display import names_text, status_text
 from allred.errors import AllredError
+from allred.methods import load_method
 from allred.pipeline import Progress, analyze
 from allred.regions.areas import Membership, Region, Role, has_role, with_islands_cut_out, with_unique_names
 from allred.regions.files import RegionFile
@@ -22,7 +23,6 @@ from allred.settings import Marker, Settings
 from allred.slides.slide import Slide
 from allred.study.arrays.layout import Core
 from allred.study.arrays.microarray import Microarray
-from allred.study.receipt import model_hash
 
 _NOT_ANALYSED = "synthetic", "marker_", "core_"
 _ANALYSED_AS_PR = Flag(
@@ -132,9 +132,8 @@ def revised(
     # Only ER has a cut-off at 10%, so an analysis of PR has not asked whether the doubts cross it.
     if not changes and not (is_new_marker and run.marker is Marker.ER):
         return corrected
-    settings = slide and settings_of(run, slide, model)
-    if slide and settings and model_hash(settings) == run.model_hash:
-        analysed = _analysis(corrected, slide, settings, progress)
+    if slide and load_method(run.method, model).model.hash == run.model_hash:
+        analysed = _analysis(corrected, slide, settings_of(run, slide, model), progress)
         after = analysed(outlines)
         # No analysis sees these, and one of the recorded outlines would not doubt their frame again.
         inherited = _NOT_ANALYSED + ("frame_",) * (not (drawn and has_role(drawn.regions, Role.INCLUDE)))
@@ -144,7 +143,8 @@ def revised(
         result = carry_over(corrected, before or (analysed(recorded) if changes else after).cells, after)
     elif changes:
         lack = (
-            f"That needs the model {run.model_hash}: give its folder with --model, or score the image again."
+            f"That needs the model {run.model_hash}, as in release {run.software_version}. If it is a "
+            "trained one, give its folder with --model. Otherwise score the image again, with --roi."
         )
         result = left_out(corrected, regions, lack if slide else "Give the slide with --image.")
         frame = outlines.frame_flags(lambda _: 0.0, "") if isinstance(outlines, RegionFile) else []
@@ -155,15 +155,17 @@ def revised(
 
 
 def revision_flags(before: Summary, after: Summary) -> list[Flag]:
-    """What changed in the outlines, the examples that did not, and any status that gave way to a score."""
+    """What changed in the outlines, the examples that did not, and how far that moved the count."""
     old, new = given_outlines(before), given_outlines(after)
     if not (changes := revision(old, new)):
         return []
     message = f"Rescored {changes}."
     if stay := [region.name for region in new if region.role.is_example and not lacking([region], old)]:
         message += f" Earlier examples still count: {names_text(stay)}."
-    if after.allred and after.status is not before.status:
-        message += f" Before that, the result was {status_text(before.status).lower()}."
+    if after.allred:
+        status = f", and the result was {status_text(before.status).lower()}"
+        message += f" Before that, {before.counts.total:,} nuclei were tumour"
+        message += f"{status * (after.status is not before.status)}."
     return [Flag("outlines_revised", message)]
 
 

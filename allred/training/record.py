@@ -10,10 +10,12 @@ from allred.training.verdict import judge
 
 FORMAT_VERSION = 1
 RECORD = "training.json"
+_TELLING_SCORES = 10
 
 _FIGURES = {
     "Model": ("model_hash", ""),
     "Error in percent positive": ("percent_error", ".1f"),
+    "Same side of 1%": ("cut_off_agreement", ".0%"),
     "Tumour nuclei kept": ("tumor_kept", ".1%"),
     "Other nuclei kept": ("other_kept", ".1%"),
     "Same positive or negative": ("stain_agreement", ".1%"),
@@ -73,6 +75,12 @@ class TrainingRecord(Struct, frozen=True, kw_only=True):
             cautions.append(
                 f"{self.model_labelled_dots} grades are model-labelled, from the default method's measured "
                 "DAB. Agreement with them is not accuracy."
+            )
+        is_by_scores = self.after and not self.after.dots and self.after.tumor_error is None
+        if self.is_better and is_by_scores and len(self.validation_images) < _TELLING_SCORES:
+            cautions.append(
+                f"That rests on the scores of {_images(self.validation_images)}. Estimates by eye scatter by "
+                "several points, so it may be chance: check the model on more slides."
             )
         confusion = self.after.confusion if self.after and self.after.grade_agreement is not None else []
         if scarce := [Grade(n).name for n, row in enumerate(confusion) if sum(row) < MIN_DOTS_OF_A_GRADE]:

@@ -25,6 +25,8 @@ class Validation(Struct, frozen=True, kw_only=True):
     grade_limits_od: tuple[float, float, float] | None
     percent_error: float | None = None
     """The mean over images, in points."""
+    cut_off_agreement: float | None = None
+    """The share of images on the right side of 1%, which decides on therapy."""
     tumor_kept: float | None = None
     other_kept: float | None = None
     intensity_agreement: float | None = None
@@ -65,10 +67,12 @@ class Validation(Struct, frozen=True, kw_only=True):
             for pairing in pairings
             if pairing.labelled.intensity is not None
         ]
+        compared = list(filter(None, map(_percentages, pairings, first)))
         return cls(
             model_hash=model_hash,
             grade_limits_od=grade_limits_od,
-            percent_error=_percent_error(pairings, first),
+            percent_error=_percent_error(compared),
+            cut_off_agreement=_share([(c.theirs < 1) == (c.ours < 1) for c in compared if c.weight == 1]),
             tumor_kept=_share(is_kept[their_tumor == 1]),
             other_kept=_share(is_kept[their_tumor == 0]),
             intensity_agreement=_share(intensities),
@@ -95,8 +99,7 @@ class _Percentages(NamedTuple):
     weight: float = 1.0
 
 
-def _percent_error(pairings: Sequence[Pairing], first: Sequence[Pairing]) -> float | None:
-    compared = list(filter(None, map(_percentages, pairings, first)))
+def _percent_error(compared: Sequence[_Percentages]) -> float | None:
     if not compared:
         return None
     theirs, ours, weights = np.transpose(compared)

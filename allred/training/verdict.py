@@ -1,5 +1,6 @@
 """Whether a new model is better: in something, while its percentage and its tumour call are no worse."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -20,6 +21,9 @@ _MEASURES = (
     _Measure("the tumour call", lambda side: side.tumor_error, -1, 0.01, 0.005),
     _Measure("grades", lambda side: side.grade_agreement, 1, 0.01, 0.02),
     _Measure("intensity", lambda side: side.intensity_agreement, 1, 0.01, 0.02),
+    # A lower mean error can hide a negative slide made positive, or wrong calls that cancel.
+    _Measure("the cut-off at 1%", lambda side: side.cut_off_agreement, 1, math.inf, 0),
+    _Measure("positive or negative", lambda side: side.stain_agreement, 1, math.inf, 0.02),
 )
 
 

@@ -1,6 +1,7 @@
 """`allred rescore --roi`."""
 
 import json
+from pathlib import Path
 
 import pytest
 import shapely
@@ -176,3 +177,11 @@ def test_a_core_is_analysed_again_alone(allred, tmp_path, is_outlined):
     allred("score", "tma.tif", "--tma", *new, "--out", "anew")
     rescored, anew = (read_summary(tmp_path / name / "result.json") for name in ("new", "anew/tma.tif/A1"))
     assert (rescored.counts, rescored.status, len(rescored.regions)) == (anew.counts, "negative", 1)
+
+
+def test_a_model_folder_of_release_0_2_takes_examples(allred, folder):
+    model = "--model", Path(__file__).parents[1] / "engine" / "model_0_2"
+    allred("score", "a.tif", *model, "--out", "results")
+    count = read_summary(folder / "result.json").counts.total
+    run = allred("rescore", folder / "cells.csv", "--roi", "new.geojson", *model, "--out", "new")
+    assert f"Before that, {count} nuclei were tumour" in run.text

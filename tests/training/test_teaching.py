@@ -197,6 +197,25 @@ def test_no_gain_excuses_a_worse_percentage_or_tumour_call(tumor_kept, other_kep
     assert not judge(before, side(**worse, grade_agreement=grades))[0]
 
 
+@pytest.mark.parametrize("figure", ["cut_off_agreement", "stain_agreement"])
+def test_a_lower_mean_error_does_not_excuse_another_status_or_wrong_nuclei(figure):
+    unused = dict.fromkeys(["grade_limits_od", "detection_f1", "stain_agreement", "grade_agreement"])
+    before, same, worse = (
+        Validation(
+            model_hash="",
+            dots=0,
+            found=0,
+            paired=0,
+            confusion=[],
+            percent_error=error,
+            **unused | {figure: share},
+        )
+        for error, share in ((7, 1), (3, 1), (3, 0.9))
+    )
+
+    assert (judge(before, same)[0], judge(before, worse)[0]) == (True, False)
+
+
 @pytest.mark.full
 def test_three_patients_teach_the_other_three(data, tmp_path):
     """Ki-67 stands in for ER. Most of these fields are too small for the shipped model to score."""
