@@ -15,7 +15,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 import shapely
 
 from allred import __version__
@@ -85,7 +84,8 @@ def second_reader(cells: Cells, random: np.random.Generator) -> Cells:
 
 def write_table(cells: Cells, path: Path) -> None:
     grade = np.array(list("NWMS"))[cells.grade]
-    pl.DataFrame({"x": cells.x_px, "y": cells.y_px, "tumor": cells.tumor, "grade": grade}).write_csv(path)
+    rows = zip(cells.x_px.tolist(), cells.y_px.tolist(), cells.tumor.tolist(), grade.tolist(), strict=True)
+    path.write_text("x,y,tumor,grade\n" + "".join(f"{x},{y},{tumor},{g}\n" for x, y, tumor, g in rows))
 
 
 def timed(label: str, step: Callable[[], object]) -> float:

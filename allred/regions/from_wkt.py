@@ -74,19 +74,15 @@ def _listed(cell: str) -> list[str]:
 
 
 def _from_table(text: str, file_name: str) -> Drawing:
-    from allred.tables.table import key_of, parse_table  # slow to import
+    from allred.tables.table import key_of, parse_table
 
     def is_header(cells: list[str], _: object) -> bool:
         return any(key_of(cell) in _GEOMETRY_COLUMNS for cell in cells)
 
-    def column(*keys: str) -> list[str]:
-        found = table.find(*keys)
-        return [""] * len(table) if found is None else table.text(found).to_list()
-
     table = parse_table(text, file_name, is_header, "a column named WKT")
     geometry_column = table.find(*_GEOMETRY_COLUMNS)
-    others = [(key, table.cells.to_series(i)) for i, key in enumerate(table.header) if i != geometry_column]
-    columns = column(*_GEOMETRY_COLUMNS), column("id"), column("name"), column("image")
+    others = [(key, table.cells[:, i]) for i, key in enumerate(table.header) if i != geometry_column]
+    columns = [table.optional_text(*keys) for keys in (_GEOMETRY_COLUMNS, ["id"], ["name"], ["image"])]
     outlines, images = [], set()
     for index, (row, wkt, number, name, image) in enumerate(zip(table.row_numbers, *columns, strict=True)):
         if (shape := parse_wkt(wkt, f"row {row}")).length:

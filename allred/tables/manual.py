@@ -50,7 +50,7 @@ class Sheet:
         if len(table) > MAX_CASES:
             raise AllredError(f"{table.name} has more than {MAX_CASES:,} cases. Give one row a case.")
         places = [f"{table.name}, row {row}" for row in table.row_numbers]
-        return cls(table.name, table.header, table.cells.rows(), places)
+        return cls(table.name, table.header, table.cells.tolist(), places)
 
     def fault(self, row: int, column: int, problem: object) -> AllredError:
         cell = self.rows[row][column]

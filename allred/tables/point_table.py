@@ -26,7 +26,7 @@ _YES_NO = dict.fromkeys(("1", "true", "yes", "y"), 1) | dict.fromkeys(("0", "fal
 def parse_point_table(text: str, name: str, frame_of: Callable[[str], Frame]) -> dict[str, Points]:
     table = parse_table(text, name, _names_both_axes, "the columns x and y")
     if (type_column := table.find("object type")) is not None:
-        is_area = table.text(type_column).is_in(["Annotation", "TMA core", "Tile", "Image"])
+        is_area = [kind in ("Annotation", "TMA core", "Tile", "Image") for kind in table.text(type_column)]
         table.refuse(
             is_area, type_column, "is not a nucleus. Export detections, or export points as GeoJSON."
         )

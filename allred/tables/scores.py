@@ -121,16 +121,16 @@ def _case_column(table: Table) -> int | None:
     for column, name in enumerate(table.header):
         if key_of(name) and _NAMES_A_CASE.fullmatch(key_of(name)):
             return column
-    first = table.cells.to_series(0)
-    is_numbering = first.to_list() in ([str(n + start) for n in range(len(table))] for start in (0, 1))
+    is_numbering = table.cells[:, 0].tolist() in (
+        [str(n + start) for n in range(len(table))] for start in (0, 1)
+    )
     return 0 if is_numbering or not _holds_scores(table, 0) else None
 
 
 def _holds_scores(table: Table, column: int) -> bool:
     """Judged by the majority, so that a rater with a typing error is reported and not passed over."""
-    values = table.cells.to_series(column)
-    given = values.filter(~values.str.to_lowercase().is_in(_NO_SCORE))
-    return 2 * given.str.contains(f"^({_LOOKS_LIKE_SCORE.pattern})$").sum() > len(given)
+    given = [value for value in table.cells[:, column] if value.lower() not in _NO_SCORE]
+    return 2 * sum(bool(_LOOKS_LIKE_SCORE.fullmatch(value)) for value in given) > len(given)
 
 
 def _is_rater(table: Table, column: int) -> bool:

@@ -1,17 +1,19 @@
 """Delimited text as people save it: any usual separator, a title, blank rows, decimal commas."""
 
 import csv
+import io
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
-import polars as pl
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from allred.errors import AllredError
-from allred.tables.source import check_row_count
+from allred.tables.source import MAX_BYTES, check_row_count
 
 IsHeader = Callable[[list[str], list[list[str]]], bool]
 """Given the cells of a row and of some rows below it, says whether it names the columns."""
@@ -23,8 +25,9 @@ _SEPARATORS = "\t;,|"
 _MAX_TITLE_ROWS = 30
 _SAMPLE_CHARACTERS = 100_000
 _SAMPLE_ROWS = 300
-_SPARE_COLUMNS = 3
 _FOOTER = r"(?i)^(total|sum|mean|average|median|sd):?$"
+
+csv.field_size_limit(MAX_BYTES)  # a cell may hold a whole outline
 
 
 def key_of(name: str) -> str:
@@ -39,8 +42,9 @@ class Table:
     name: str
     header: list[str]
     separator: str
-    cells: pl.DataFrame
-    row_numbers: pl.Series
+    cells: NDArray[np.object_]
+    """Strings, by row and column."""
+    row_numbers: list[int]
     """As a spreadsheet numbers them."""
 
     def __len__(self) -> int:
@@ -54,56 +58,66 @@ class Table:
             raise AllredError(f"{self.name} has the columns {names}, which mean the same. Keep one.")
         return found[0] if found else None
 
-    def text(self, column: int) -> pl.Series:
-        values = self.cells.to_series(column)
-        garbled = values.str.contains("\ufffd", literal=True)
-        self.refuse(garbled, column, "is not Unicode text. Save the file as CSV UTF-8.")
+    def text(self, column: int) -> list[str]:
+        values = self.cells[:, column].tolist()
+        if "\ufffd" in "".join(values):
+            garbled = ["\ufffd" in value for value in values]
+            self.refuse(garbled, column, "is not Unicode text. Save the file as CSV UTF-8.")
         return values
+
+    def optional_text(self, *keys: str) -> list[str]:
+        """The column with any of these names, or empty cells."""
+        column = self.find(*keys)
+        return [""] * len(self) if column is None else self.text(column)
 
     def codes(self, column: int) -> tuple[list[str], NDArray[np.int32]]:
         """A column's distinct values in order of appearance, and the index of each row's among them."""
-        values = self.text(column)
-        distinct = values.unique(maintain_order=True)
-        return distinct.to_list(), values.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int32)
+        return _coded(self.text(column))
 
     def numbers(self, column: int, *, required: bool = True) -> NDArray[np.float64]:
         """Missing values of a column that is not required are NaN."""
-        values = self.cells.to_series(column)
-        numbers = values.cast(pl.Float64, strict=False)
-        if numbers.null_count() > (values == "").sum() or self.separator == ";":
-            numbers = self._local_numbers(column)
-        is_bad = ~numbers.is_finite().fill_null(False)
-        if not required and is_bad.any():
-            is_bad &= ~values.str.to_lowercase().is_in(MISSING)
+        values, numbers = self.cells[:, column], None
+        if self.separator != ";" and "_" not in "".join(values.tolist()):  # Python reads 1_0 as ten
+            with suppress(ValueError):
+                numbers = np.where(values == "", "nan", values).astype(np.float64)
+        numbers = self._local_numbers(column) if numbers is None else numbers
+        is_bad = ~np.isfinite(numbers)
+        if not required:
+            is_bad[is_bad] = [value.lower() not in MISSING for value in values[is_bad].tolist()]
         self.refuse(is_bad, column, "is not a number. Correct it, or delete the row.")
-        return numbers.to_numpy()
+        return numbers
 
-    def refuse(self, is_bad: pl.Series | NDArray[np.bool_], column: int, problem: str) -> None:
+    def refuse(self, is_bad: ArrayLike, column: int, problem: str) -> None:
         """Raise an error that points at the first bad cell, if there is one."""
-        if is_bad.any():
-            row = int(np.argmax(np.asarray(is_bad)))
+        if np.any(is_bad):
+            row = int(np.argmax(is_bad))
             value = self.cells[row, column]
             raise AllredError(
                 f"{self.name}, row {self.row_numbers[row]}, column {self.header[column]!r}: "
                 f"{repr(value[:60]) if value else 'an empty cell'} {problem}"
             )
 
-    def _local_numbers(self, column: int) -> pl.Series:
+    def _local_numbers(self, column: int) -> NDArray[np.float64]:
         """Read with a decimal point and with a decimal comma; the column as a whole must decide."""
-        values = self.cells.to_series(column).str.replace("\u2212", "-", literal=True)
+        values, codes = _coded(self.cells[:, column].tolist())
 
-        def read(decimal: str, thousands: str) -> pl.Series:
+        def read(decimal: str, thousands: str) -> NDArray[np.float64]:
             group = rf"[{thousands}'\u2019\s]"
-            digits = rf"^[+-]?(\d*|[1-9]\d{{0,2}}({group}\d{{3}})+)([{decimal}]\d*)?([eE][+-]?\d+)?$"
-            plain = values.str.replace_all(group, "").str.replace(",", ".", literal=True)
-            return plain.cast(pl.Float64, strict=False).set(~values.str.contains(digits), None)
+            whole = rf"[0-9]*|[1-9][0-9]{{0,2}}({group}[0-9]{{3}})+"
+            fits = re.compile(
+                rf"[+\u2212-]?(?=[{decimal}]?[0-9])({whole})([{decimal}][0-9]*)?([eE][+\u2212-]?[0-9]+)?"
+            ).fullmatch
+            plain = re.sub(group, "", ";".join(value if fits(value) else "nan" for value in values))
+            return np.array(plain.replace(",", ".").replace("\u2212", "-").split(";"), np.float64)[codes]
 
+        if not values:
+            return np.empty(0)
         by_point, by_comma = read(".", ","), read(",", ".")
-        if by_point.null_count() != by_comma.null_count():
-            return min(by_point, by_comma, key=pl.Series.null_count)
-        if self.separator == ";" or values.str.contains(",", literal=True).any():
+        if np.isnan(by_point).sum() != np.isnan(by_comma).sum():
+            return min(by_point, by_comma, key=lambda numbers: np.isnan(numbers).sum())
+        if self.separator == ";" or any("," in value for value in values):
             self.refuse(
-                (by_point != by_comma).fill_null(False),
+                (by_point < by_comma) | (by_point > by_comma),
                 column,
                 "may have a decimal mark or a thousands separator. Save the numbers without thousands "
                 "separators, and with other than three decimals.",
@@ -111,42 +125,55 @@ class Table:
         return by_point
 
 
+def _coded(values: list[str]) -> tuple[list[str], NDArray[np.int32]]:
+    code_of = {value: code for code, value in enumerate(dict.fromkeys(values))}
+    return list(code_of), np.fromiter(map(code_of.__getitem__, values), np.int32, len(values))
+
+
 def parse_table(text: str, name: str, is_header: IsHeader, wanted: str) -> Table:
     """`wanted` completes the message 'has no header row with ...'."""
     check_row_count(text.count("\n") - 1, name)
     title_rows, separator, header = _find_header(text, name, is_header, wanted)
-    if len(header) > MAX_COLUMNS:
+    if (width := len(header)) > MAX_COLUMNS:
         raise AllredError(f"{name} has more than {MAX_COLUMNS} columns. Delete those that are not needed.")
-    columns = [str(column) for column in range(len(header) + _SPARE_COLUMNS)]
-    body = text.split("\n", title_rows + 1)[title_rows + 1 :]
+    body = "".join(text.split("\n", title_rows + 1)[title_rows + 1 :])
+    if f'{separator} "' in body:  # typed by hand, with spaces around the quotation marks
+        body = re.sub(rf'" +(?=[{separator}\n]|$)', '"', body)
+    too_long = []
+
+    def even_rows() -> Iterator[list[str]]:
+        lines = io.TextIOWrapper(io.BytesIO(body.encode()), "utf-8")  # StringIO takes four bytes a letter
+        for index, row in enumerate(
+            csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+        ):
+            if len(row) != width:
+                if "".join(row[width:]).strip():
+                    too_long.append(index)
+                row = (row + [""] * width)[:width]
+            yield row
+
     try:
-        cells = pl.read_csv(
-            "\n".join([separator.join(columns), *body]).encode(),
-            separator=separator,
-            infer_schema=False,
-            truncate_ragged_lines=True,
-        )
-    except pl.exceptions.PolarsError as error:
+        cells = np.fromiter(map(str.strip, chain.from_iterable(even_rows())), object).reshape(-1, width)
+    except csv.Error as error:
         raise AllredError(
             f"{name} has a quotation mark that is not closed or not doubled. "
             "Open it in a spreadsheet and save it as CSV."
         ) from error
 
-    if f'{separator} "' in text:  # typed by hand, with a space before the quotation mark
-        cells = cells.select(pl.all().str.replace(r'^ +"(.*)" *$', "$1"))
-    cells = cells.select(pl.all().str.strip_chars().fill_null("")).with_row_index("row", title_rows + 2)
-    is_blank = pl.all_horizontal(pl.col(columns) == "")
-    is_repeated_header = pl.all_horizontal(pl.col(str(i)) == cell for i, cell in enumerate(header))
-    cells = cells.filter(~is_blank & ~is_repeated_header)
-    while len(cells) and re.match(_FOOTER, cells[-1, columns[0]]):
-        cells = cells[:-1]
-    too_long = cells.filter(pl.any_horizontal(pl.col(columns[len(header) :]) != ""))
-    if len(too_long):
+    is_kept = (cells[:, 0] != "") & (cells[:, 0] != header[0])
+    doubtful = cells[~is_kept]
+    is_kept[~is_kept] = (doubtful != "").any(axis=1) & (doubtful != np.array(header, object)).any(axis=1)
+    is_kept[too_long] = True
+    rows = np.flatnonzero(is_kept)
+    while len(rows) and re.match(_FOOTER, cells[rows[-1], 0]):
+        rows = rows[:-1]
+    if too_long and len(rows) and too_long[0] <= rows[-1]:
         raise AllredError(
-            f"{name}, row {too_long['row'][0]}, has more cells than the header. "
+            f"{name}, row {too_long[0] + title_rows + 2}, has more cells than the header. "
             f"Name every column, and put quotation marks around any value that holds {separator!r}."
         )
-    return Table(name, header, separator, cells.select(columns[: len(header)]), cells["row"])
+    kept = cells if len(rows) == len(cells) else cells[rows]
+    return Table(name, header, separator, kept, (rows + title_rows + 2).tolist())
 
 
 def _find_header(text: str, name: str, is_header: IsHeader, wanted: str) -> tuple[int, str, list[str]]:

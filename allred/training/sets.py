@@ -4,30 +4,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from allred.errors import AllredError, PixelSizeError
 from allred.regions.files import read_regions
 from allred.slides.files import open_slide
 from allred.slides.pixel_size import checked_pixel_size
-from allred.tables.images import IMAGE_COLUMNS
+from allred.tables.images import IMAGES_CSV, ImageList
 from allred.tables.manual import Sheet
 from allred.tables.points import Frame, Points, read_points_by_image
-from allred.tables.source import read_text
-from allred.tables.table import Table, key_of, parse_table
 from allred.training.corrected import corrected_slide, result_folders
 from allred.training.labelled import LabelledSlide
 from allred.training.scores import slide_reads
 
-IMAGES_CSV = "images.csv"
 POINTS_CSV = "points.csv"
 REGIONS_FOLDER = "regions"
-
-_SIZE_COLUMNS = ("mpp", "pixel size", "pixel size um", "pixel size μm")
-_PATIENT_COLUMNS = ("patient", "patient id", "case", "case id")
-_IS_TEST = {"": False, "train": False, "training": False} | dict.fromkeys(
-    ("test", "testing", "val", "valid", "validation"), True
-)
 
 
 def read_sets(
@@ -59,22 +48,14 @@ def _labelled_set(
     path: Path, pixel_size_um: float | None, images: Path | None, meanings: Sequence[str], reader: str | None
 ) -> Iterator[LabelledSlide]:
     folder = path.parent
-    table = parse_table(read_text(path, str(path)), str(path), _names_images, "the column image")
-    names = _image_names(table)
-    sizes_um = (
-        table.numbers(column, required=False) if (column := table.find(*_SIZE_COLUMNS)) is not None else None
-    )
-    is_test, reads = _test_rows(table), slide_reads(Sheet.of(table), reader)
-    patients = (
-        [""] * len(table)
-        if (column := table.find(*_PATIENT_COLUMNS)) is None
-        else table.text(column).to_list()
-    )
+    listed = ImageList.read(path)
+    names, sizes_um, patients = listed.names(), listed.pixel_sizes_um(), listed.patients()
+    is_test, reads = listed.are_tests(), slide_reads(Sheet.of(listed.table), reader)
     region_files = _region_files(folder, names)
 
     frames, slides = {}, []
     for row, name in enumerate(names):
-        size_um = pixel_size_um if sizes_um is None or np.isnan(sizes_um[row]) else float(sizes_um[row])
+        size_um = sizes_um.get(name, pixel_size_um)
         file = images / name if images and not (folder / name).exists() else folder / name
         with open_slide(file) as slide:
             try:
@@ -94,31 +75,6 @@ def _labelled_set(
     has_dots = path.name == IMAGES_CSV and (folder / POINTS_CSV).exists()
     dots = _dots_by_image(folder, frames) if has_dots else {}
     return (replace(each, dots=dots.get(name, each.dots)) for name, each in zip(names, slides, strict=True))
-
-
-def _names_images(cells: list[str], _below: list[list[str]]) -> bool:
-    return any(key_of(cell) in IMAGE_COLUMNS for cell in cells)
-
-
-def _image_names(table: Table) -> list[str]:
-    column = table.find(*IMAGE_COLUMNS)
-    assert column is not None
-    names = table.text(column)
-    if not len(names):
-        raise AllredError(f"{table.name} lists no image. Add a row for each.")
-    table.refuse(names == "", column, "names no image. Fill it in, or delete the row.")
-    table.refuse(~names.is_first_distinct(), column, "is listed twice. Keep one row.")
-    return names.to_list()
-
-
-def _test_rows(table: Table) -> list[bool]:
-    if (column := table.find("split", "set", "subset")) is None:
-        return [False] * len(table)
-    splits = [key_of(value) for value in table.text(column)]
-    table.refuse(
-        np.array([split not in _IS_TEST for split in splits]), column, "is neither train nor test. Use one."
-    )
-    return [_IS_TEST[split] for split in splits]
 
 
 def _region_files(folder: Path, names: Sequence[str]) -> dict[str, Path]:

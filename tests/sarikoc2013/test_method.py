@@ -2,7 +2,6 @@ import csv
 import json
 
 import numpy as np
-import polars as pl
 import pytest
 from scipy.spatial import KDTree
 from typer.testing import CliRunner
@@ -13,6 +12,7 @@ from allred.demo import DrawnSlide, draw_slide
 from allred.methods import shipped_model
 from allred.methods.model_folder import ModelFolder
 from allred.methods.sarikoc2013 import read_tree
+from allred.tables.points import read_points_by_image
 
 METHOD = "sarikoc2013"
 
@@ -65,9 +65,11 @@ def test_the_tile_grid_changes_nothing_on_real_tissue(data):
 def test_the_shipped_tree_calls_brown_nuclei_positive_on_another_scanner(data):
     """A rebuilt tree can lean on its training scanner's texture, and then call dark nuclei negative."""
     grades = []
-    for (image,), dots in pl.read_csv(data / "bcdata/points.csv").filter(stain="positive").group_by("image"):
+    for image, dots in read_points_by_image(data / "bcdata/points.csv").items():
         cells = analyzed(data / "bcdata" / image, pixel_size_um=0.25).cells
-        distance_px, _ = KDTree(dots["x", "y"].to_numpy()).query(np.c_[cells.x_px, cells.y_px])
+        distance_px, _ = KDTree(np.c_[dots.x_px, dots.y_px][dots.positive == 1]).query(
+            np.c_[cells.x_px, cells.y_px]
+        )
         grades += cells.grade[distance_px < 12].tolist()
     assert len(grades) > 200
     assert np.count_nonzero(grades) > 0.95 * len(grades)

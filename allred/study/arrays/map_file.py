@@ -89,7 +89,7 @@ def _from_list(text: str, name: str) -> list[list[Slot]]:
 
     def column(*patterns: str) -> list[str]:
         index = table.find(*(key_of(header[index]) for index in first_columns_like(header, *patterns)))
-        return [""] * len(table) if index is None else table.text(index).to_list()
+        return [""] * len(table) if index is None else table.text(index)
 
     patients = column(*PATIENT_COLUMNS, _OTHER_ID_COLUMN)
     kinds = map(

@@ -15,6 +15,7 @@ from skimage.measure import label, regionprops
 from allred.slides.files import open_slide
 from allred.slides.slide import Box, Rgb
 from allred.stains import SlideColour
+from allred.tables.images import IMAGES_CSV, ImageList
 from allred.training.default.fields import Source
 from allred.training.examples import UNGRADED, UNKNOWN_TYPE, Example
 
@@ -73,10 +74,11 @@ def point_set(folder: Path, split: str = "train") -> Iterator[Example]:
         points[row["image"]].append(
             (float(row["x"]), float(row["y"]), row["cell_type"] in ("tumor", "epithelium"))
         )
-    for row in csv.DictReader((folder / "images.csv").read_text().splitlines()):
-        if row["split"] == split:
-            x_px, y_px, tumor = np.reshape(points[row["image"]], (-1, 3)).T
-            yield field_example(row["image"], _read(folder / row["image"]), x_px + 0.5, y_px + 0.5, tumor)
+    listed = ImageList.read(folder / IMAGES_CSV)
+    for name, is_test in zip(listed.names(), listed.are_tests(), strict=True):
+        if is_test == (split != "train"):
+            x_px, y_px, tumor = np.reshape(points[name], (-1, 3)).T
+            yield field_example(name, _read(folder / name), x_px + 0.5, y_px + 0.5, tumor)
 
 
 def lymph_node_squares(path: Path) -> Iterator[tuple[Rgb, Source]]:
