@@ -9,8 +9,6 @@ from numpy.typing import ArrayLike, NDArray
 from allred.scoring import Counts, Grade
 
 NO_REGION = -1
-SAME_NUCLEUS_UM = 3.0
-"""Two centres this close are one nucleus."""
 
 
 @dataclass(frozen=True, eq=False)

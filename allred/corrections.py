@@ -9,7 +9,7 @@ from msgspec import structs
 from numpy.typing import NDArray
 
 from allred import assessment
-from allred.cells import NO_REGION, SAME_NUCLEUS_UM, Cells
+from allred.cells import NO_REGION, Cells
 from allred.display import percent_text
 from allred.errors import AllredError
 from allred.evaluation.matching import Rows, match_points
@@ -18,6 +18,7 @@ from allred.quality import is_doubt
 from allred.regions.areas import Membership, Region, Role
 from allred.result import Correction, Flag, Reading, RegionReading, Result, Run, Summary
 from allred.scoring import Control, Grade, Status
+from allred.settings import SAME_NUCLEUS_UM
 from allred.tables.labels import ADVICE, UNKNOWN
 from allred.tables.point_set import Frame, Points
 

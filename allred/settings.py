@@ -7,6 +7,8 @@ from pathlib import Path
 from allred.errors import AllredError
 
 TILE_RANGE_PX = (128, 4096)
+SAME_NUCLEUS_UM = 3.0
+"""Two centres this close are one nucleus."""
 DEFAULT_MAX_POINTS = 100_000
 """Dots for one image. Cytomine's viewer draws all that are in sight, and pans slowly past this many."""
 

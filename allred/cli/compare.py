@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from allred.cli import options
 from allred.errors import AllredError
+from allred.settings import SAME_NUCLEUS_UM
 
 _PLOT_FORMATS = ("png", "svg", "pdf")
 
@@ -24,7 +25,7 @@ def compare(
     meaning: options.MeaningOption = None,
     radius_um: Annotated[
         float, Option("--radius-um", metavar="UM", help="The furthest that paired points lie apart.")
-    ] = 3.0,
+    ] = SAME_NUCLEUS_UM,
     tumor_only: Annotated[
         bool | None,
         Option("--tumor-only/--all-nuclei", help="Which nuclei compete. By default, TRUTH's labels decide."),

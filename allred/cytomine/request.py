@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from allred.settings import DEFAULT_MAX_POINTS, Settings
+from allred.settings import DEFAULT_MAX_POINTS, SAME_NUCLEUS_UM, Settings
 
 TermChoice = int | str | None
 """A term's id or name."""
@@ -51,7 +51,7 @@ class Request:
     """Every member's points are corrections."""
     outlines: frozenset[int] = frozenset()
     """The annotations to score, whatever their terms. Others then mean what their terms' names say."""
-    radius_um: float = 3.0
+    radius_um: float = SAME_NUCLEUS_UM
     upload_disagreements: bool = False
     dry_run: bool = False
     out: Path | None = None

@@ -17,11 +17,10 @@ from allred.evaluation.figures import ABSENT, GRADED_POSITIVE, POSITIVE, STATE_N
 from allred.evaluation.matching import match_points
 from allred.regions.areas import Membership, Region
 from allred.scoring import Grade
-from allred.settings import Marker, MethodName
+from allred.settings import SAME_NUCLEUS_UM, Marker, MethodName
 from allred.tables.labels import UNKNOWN
 from allred.tables.point_set import Points
 
-RADIUS_UM = 3.0
 _STATES = len(STATE_NAMES)
 
 
@@ -117,7 +116,7 @@ class Matched:
 
 def compare(
     images: Sequence[ImagePoints],
-    radius_um: float = RADIUS_UM,
+    radius_um: float = SAME_NUCLEUS_UM,
     tumor_only: bool | None = None,
     marker: Marker = Marker.ER,
     method: MethodName = MethodName.DEFAULT,

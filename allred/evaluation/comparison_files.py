@@ -12,7 +12,6 @@ from msgspec import structs
 from allred.display import names_text
 from allred.errors import AllredError, PixelSizeError
 from allred.evaluation.comparison import (
-    RADIUS_UM,
     Comparison,
     ImagePoints,
     Matched,
@@ -27,8 +26,8 @@ from allred.report.files import CELLS_CSV, RESULT_JSON, read_summary
 from allred.report.text import spreadsheet_text
 from allred.result import Reading, Summary
 from allred.scoring import Status
-from allred.settings import Marker, MethodName
-from allred.tables.images import read_pixel_sizes
+from allred.settings import SAME_NUCLEUS_UM, Marker, MethodName
+from allred.tables.images import IMAGES_CSV, ImageList
 from allred.tables.point_set import UnknownHeightError
 from allred.tables.points import Frame, Points, read_points, read_points_by_image
 
@@ -66,7 +65,7 @@ def compare_files(
     truth: Path,
     pixel_size_um: float | None = None,
     roi: Path | None = None,
-    radius_um: float = RADIUS_UM,
+    radius_um: float = SAME_NUCLEUS_UM,
     tumor_only: bool | None = None,
     marker: Marker | None = None,
     roi_frame: RegionFrame | None = None,
@@ -77,9 +76,10 @@ def compare_files(
     """`predicted` is a file of points or a folder from `allred score`; `truth` a file or a labelled set."""
     if truth.is_dir():
         truth = truth / (CELLS_CSV if (truth / CELLS_CSV).is_file() else "points.csv")
-    listing = truth.parent / "images.csv"
+    listing = truth.parent / IMAGES_CSV
     is_listed = pixel_size_um is None and listing.is_file()
-    sizes = _Sizes(pixel_size_um, read_pixel_sizes(listing) if is_listed else {})
+    listed = ImageList.read(listing).pixel_sizes_um() if is_listed else {}
+    sizes = _Sizes(pixel_size_um, {name: size for name, size in listed.items() if size > 0})
     ours, ours_lack_height = _predicted(predicted, sizes)
     theirs, theirs_lack_height = sizes.read(truth)
     frames = FrameCheck(

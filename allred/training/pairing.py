@@ -14,14 +14,13 @@ from allred.pipeline import analyze
 from allred.quality import is_doubt
 from allred.regions.areas import Membership
 from allred.scoring import Counts, Grade
-from allred.settings import Settings
+from allred.settings import SAME_NUCLEUS_UM, Settings
 from allred.slides.pixel_size import checked_pixel_size
 from allred.slides.slide import Box, PixelSize
 from allred.tables.point_set import Points
 from allred.training.examples import UNGRADED, UNKNOWN_TYPE
 from allred.training.labelled import LabelledSlide
 
-RADIUS_UM = 3.0
 _NEARLY_BLACK = 45
 """In the blue channel, which haematoxylin alone never darkens this far."""
 
@@ -53,7 +52,9 @@ class Pairing:
     ) -> Self:
         dots_um, cells_um = (np.column_stack([t.x_px, t.y_px]) * size[:2] for t in (labelled.dots, cells))
         try:
-            return cls(labelled, cells, *match_points(dots_um, cells_um, RADIUS_UM), refusal, is_in_doubt)
+            return cls(
+                labelled, cells, *match_points(dots_um, cells_um, SAME_NUCLEUS_UM), refusal, is_in_doubt
+            )
         except AllredError as error:
             raise AllredError(f"{labelled.name}: {error}") from error
 

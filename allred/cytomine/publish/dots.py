@@ -11,11 +11,12 @@ import shapely
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from allred.cells import SAME_NUCLEUS_UM, Cells
+from allred.cells import Cells
 from allred.cytomine.publish.marks import Mark, WithRemarks, all_places, reconciled
 from allred.cytomine.server.annotations import Annotation, Bounds, Places, places_at, xy_of
 from allred.report.sample_fields import choose_shown
 from allred.result import Run
+from allred.settings import SAME_NUCLEUS_UM
 
 SINGLE_POINTS = 1000
 # Of those, for review fields: a minute of a busy server, which also has the groups to store.
