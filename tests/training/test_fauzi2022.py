@@ -8,11 +8,13 @@ import sys
 import numpy as np
 import pytest
 import torch
+from scipy import ndimage
+from skimage import segmentation
 
 import allred
 from allred.methods import shipped_model
 from allred.methods.fauzi2022.blocks import blocks_at, is_positive, weighted_hue_and_value
-from allred.methods.fauzi2022.centroids import centroids
+from allred.methods.fauzi2022.centroids import centroids, watershed
 from allred.methods.fauzi2022.networks import Grader, Regressor
 from allred.methods.fauzi2022.parameters import Parameters
 from allred.methods.model_folder import ModelFolder
@@ -191,3 +193,11 @@ def test_from_scratch_on_ungraded_dots_is_repeatable_and_says_what_it_is(tmp_pat
     assert "model-labelled" in outputs[0]
     assert "no better" in outputs[0]
     assert ModelFolder.open(tmp_path / "a").hash == ModelFolder.open(tmp_path / "b").hash
+
+
+def test_the_watershed_floods_as_scikit_images_does():
+    scores = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(200, 150)), 2).astype(np.float32)
+    mask = scores > 0
+    markers, _ = ndimage.label(mask & (scores == ndimage.maximum_filter(scores, 5)))
+    theirs = segmentation.watershed(-scores, markers, mask=mask)
+    assert np.mean(watershed(scores, markers, mask)[mask] == theirs[mask]) > 0.998
