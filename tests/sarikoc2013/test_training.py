@@ -1,12 +1,16 @@
+import csv
 import io
 from dataclasses import replace
 
 import numpy as np
-import polars as pl
 import pytest
 from PIL import Image
 from scipy import stats
 from scipy.spatial import KDTree
+from sklearn.datasets import load_wine
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler
+from sklearn.svm import SVC
 
 import allred
 from allred.demo import draw_slide
@@ -15,6 +19,7 @@ from allred.methods.sarikoc2013.segmentation import Parameters, otsu_threshold, 
 from allred.training.examples import UNGRADED
 from allred.training.sarikoc2013 import fit
 from allred.training.sarikoc2013.nuclei import GradedNuclei
+from allred.training.sarikoc2013.rivals import KERNELS, svm_votes
 from allred.training.sarikoc2013.study import TREE, Study, Trial, paired_test
 from allred.training.sarikoc2013.study_report import study_files
 from tests.sarikoc2013.drawn import drawn_example
@@ -48,12 +53,13 @@ def test_a_trained_model_grades_a_new_slide_as_its_teacher_would(fitted, tmp_pat
 
 
 def test_the_study_covers_the_papers_groups_and_classifiers(fitted):
-    folds = pl.read_csv(fitted.reports["study-folds.csv"])
-    assert folds.shape == (100, 8 + 3 + 5)
+    names, *accuracies = csv.reader(fitted.reports["study-folds.csv"].decode().splitlines())
+    assert np.shape(accuracies) == (100, 8 + 3 + 5)
+    folds = dict(zip(names, np.array(accuracies, float).T, strict=True))
     rows = table_rows(fitted.reports["study.md"])
     assert [int(row[1]) for row in rows[2:10]] == [6, 8, 8, 14, 18, 24, 24, 42]
     reported = {row[0]: row for row in rows}
-    for name in TREE, "Entropy tree", "SVM linear", "SVM quadratic", "SVM RBF":
+    for name in TREE, "C4.5 tree", "SVM linear", "SVM quadratic", "SVM RBF":
         assert float(reported[name][1]) == pytest.approx(100 * folds[name].mean(), abs=0.01)
     assert folds["first-order colour"].mean() > folds["Laws grey"].mean()
     assert Image.open(io.BytesIO(fitted.reports["study-roc.png"])).format == "PNG"
@@ -68,6 +74,14 @@ def test_sensitivity_and_specificity_follow_from_the_confusion_matrix():
     rows = table_rows(study_files(Study([128] * 4, {}, {TREE: trial}))["study.md"])
     assert ["M", f"{123 / 128:.3f}", f"{377 / 384:.3f}", f"{(123 / 128 + 377 / 384) / 2:.3f}"] in rows
     assert ["M", "2.0", "0.0", "123.0", "3.0"] in rows
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_the_support_vector_machines_vote_as_libsvm_does(name):
+    values, labels = load_wine(return_X_y=True)
+    theirs = make_pipeline(MinMaxScaler(), SVC(kernel=KERNELS[name])).fit(values[::2], labels[::2])
+    ours = svm_votes(KERNELS[name], values[::2], labels[::2], values[1::2]).argmax(axis=1)
+    assert ours.tolist() == theirs.predict(values[1::2]).tolist()
 
 
 def test_paired_tests():

@@ -11,6 +11,7 @@ from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 
 from allred.methods.sarikoc2013.segmentation import Parameters
 from allred.training.sarikoc2013.nuclei import GradedNuclei
+from allred.training.sarikoc2013.rivals import c45_tree
 from allred.training.sarikoc2013.selection import select_features
 from tests.sarikoc2013.drawn import drawn_example
 from tests.sarikoc2013.tables import blobs, columns, grown, opposite_slopes, predicted
@@ -66,20 +67,36 @@ def test_the_same_features_are_selected(table, tmp_path):
     assert select_features(values, labels) == [int(number) - 1 for number in theirs.split(",")]
 
 
-def test_the_tree_has_the_same_size_and_accuracy(table, tmp_path):
-    name, values, labels = table
+def held_out(table, tmp_path, classifier, *options):
+    """Training and test rows, then the size of Weka's tree and its predictions."""
+    _, values, labels = table
     is_test = np.random.default_rng(0).random(len(labels)) < 1 / 3
     training, test = (values[~is_test], labels[~is_test]), (values[is_test], labels[is_test])
-    options = ["-I", "15", "-F", "0", "-M", "15", "-W", "0.0"]
-    options += ["-t", arff(tmp_path / "train.arff", *training), "-T", arff(tmp_path / "test.arff", *test)]
-    their_size = int(re.search(r"Size of the Tree :\s+(\d+)", weka("classifiers.trees.FT", *options))[1])
-    listing = weka("classifiers.trees.FT", *options, "-p", "0")
-    theirs = np.array(re.findall(r"^\s*\d+\s+\d+:\d+\s+\d+:(\d+)", listing, re.MULTILINE), int)
+    options += ("-t", arff(tmp_path / "train.arff", *training), "-T", arff(tmp_path / "test.arff", *test))
+    size = int(re.search(r"Size of the [Tt]ree :\s+(\d+)", weka(classifier, *options))[1])
+    listing = weka(classifier, *options, "-p", "0")
+    return training, test, size, np.array(re.findall(r"^\s*\d+\s+\d+:\d+\s+\d+:(\d+)", listing, re.M), int)
 
+
+def test_the_tree_has_the_same_size_and_accuracy(table, tmp_path):
+    options = ["-I", "15", "-F", "0", "-M", "15", "-W", "0.0"]
+    training, test, their_size, theirs = held_out(table, tmp_path, "classifiers.trees.FT", *options)
     tree = grown(*training)
     ours = predicted(tree, test[0])
     assert abs(np.mean(ours == test[1]) - np.mean(theirs == test[1])) <= 0.02
     assert np.mean(ours == theirs) >= 0.98
     assert len(list(tree.nodes())) == their_size
-    if name == "opposite_slopes":
+    if table[0] == "opposite_slopes":
         assert their_size > 1
+
+
+def test_the_c45_tree_has_the_size_and_predictions_of_j48(table, tmp_path):
+    training, (values, _), size, theirs = held_out(
+        table, tmp_path, "classifiers.trees.J48", "-C", "0.25", "-M", "2"
+    )
+    tree = c45_tree(*training)
+    assert len(list(tree.nodes())) == size
+    assert (
+        tree.predict({str(n): column for n, column in enumerate(values.T)}, len(values)).tolist()
+        == theirs.tolist()
+    )

@@ -25,7 +25,6 @@ BOOSTING_ITERATIONS = 15
 MIN_EXAMPLES = 15
 
 _PRUNING_CONFIDENCE = 0.1
-_PRUNING_Z = NormalDist().inv_cdf(1 - _PRUNING_CONFIDENCE)
 # C4.5's own tolerances.
 _TIE = 1e-6
 _LEAST_GAP = 1e-5
@@ -44,14 +43,14 @@ def _subtree(
 ) -> tuple[Node, float]:
     """The pruned subtree, and how many errors to expect from it."""
     count, counts = len(labels), np.bincount(labels)
-    as_class = ClassLeaf(count, int(counts.argmax())), _expected_errors(count - int(counts.max()), count)
+    as_class = ClassLeaf(count, int(counts.argmax())), expected_errors(count - int(counts.max()), count)
     if count < 2 * MIN_EXAMPLES or counts.max() == count:
         return as_class
 
     coefficients = boosted(inherited, values, labels, BOOSTING_ITERATIONS)
     predicted = probabilities(coefficients, values)
     candidates = np.vstack([predicted, values.T])
-    if (split := _best_split(candidates, labels, len(predicted))) is None:
+    if (split := best_split(candidates, labels, len(predicted))) is None:
         return as_class
 
     *weights, bias = map(tuple, coefficients.T.tolist())
@@ -59,10 +58,10 @@ def _subtree(
     model_errors = np.count_nonzero(predicted.argmax(axis=0) != labels)
     options: list[tuple[Node, float]] = [
         as_class,
-        (ModelLeaf(count, model), _expected_errors(int(model_errors), count)),
+        (ModelLeaf(count, model), expected_errors(int(model_errors), count)),
     ]
     # A subtree has two leaves at least. Where even two faultless ones would be pruned, none is grown.
-    if min(errors for _, errors in options) > 2 * _expected_errors(0, MIN_EXAMPLES):
+    if min(errors for _, errors in options) > 2 * expected_errors(0, MIN_EXAMPLES):
         tested, threshold = split
         is_above = candidates[tested] > threshold
         (at_most, errors_at_most), (above, errors_above) = (
@@ -78,13 +77,15 @@ def _subtree(
     return next(option for option in options if option[1] < fewest + _TIE * count)
 
 
-def _best_split(candidates: Matrix, labels: Labels, class_count: int) -> tuple[int, float] | None:
+def best_split(
+    candidates: Matrix, labels: Labels, class_count: int, min_examples: int = MIN_EXAMPLES
+) -> tuple[int, float] | None:
     """C4.5's choice among rows of candidates: the best gain ratio of those with at least average gain."""
     count, rows = len(labels), np.arange(len(candidates))
     order = candidates.argsort(axis=1)
     ordered = np.take_along_axis(candidates, order, axis=1)
     below = np.arange(1, count)
-    least_side = np.clip(0.1 * count / class_count, MIN_EXAMPLES, 25) - _TIE
+    least_side = np.clip(0.1 * count / class_count, min_examples, 25) - _TIE
     is_cut = (ordered[:, :-1] + _LEAST_GAP < ordered[:, 1:]) & (
         np.minimum(below, count - below) >= least_side
     )
@@ -104,12 +105,13 @@ def _best_split(candidates: Matrix, labels: Labels, class_count: int) -> tuple[i
     return best, float(ordered[best, cut[best]] + _TIE)
 
 
-def _expected_errors(errors: int, count: int) -> float:
+def expected_errors(errors: int, count: int, confidence: float = _PRUNING_CONFIDENCE) -> float:
     """C4.5's pessimistic estimate: the upper confidence limit of the error rate, times the examples."""
     if errors == 0:
-        return count * (1 - _PRUNING_CONFIDENCE ** (1 / count))
+        return count * (1 - confidence ** (1 / count))
     if errors == count:
         return count
-    rate, z_squared = (errors + 0.5) / count, _PRUNING_Z**2
-    spread = _PRUNING_Z * (rate * (1 - rate) / count + z_squared / (4 * count**2)) ** 0.5
+    z = NormalDist().inv_cdf(1 - confidence)
+    rate, z_squared = (errors + 0.5) / count, z**2
+    spread = z * (rate * (1 - rate) / count + z_squared / (4 * count**2)) ** 0.5
     return count * (rate + z_squared / (2 * count) + spread) / (1 + z_squared / count)

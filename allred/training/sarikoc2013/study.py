@@ -1,18 +1,13 @@
 """Sections 4.1 and 4.2: 10 x 10 stratified cross-validation of feature groups and of classifiers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
-from sklearn.model_selection import RepeatedStratifiedKFold
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler
-from sklearn.svm import SVC
-from sklearn.tree import DecisionTreeClassifier
 
 from allred.methods.sarikoc2013.features import (
     COLOUR_CHANNELS,
@@ -26,6 +21,7 @@ from allred.scoring import Grade
 from allred.training.sarikoc2013.entropy import Labels, Matrix
 from allred.training.sarikoc2013.growing import grow_tree
 from allred.training.sarikoc2013.nuclei import GradedNuclei
+from allred.training.sarikoc2013.rivals import KERNELS, c45_tree, svm_votes
 from allred.training.sarikoc2013.selection import select_features
 
 FOLDS = 10
@@ -61,8 +57,7 @@ class Study:
 
     @classmethod
     def of(cls, nuclei: GradedNuclei, model_features: tuple[str, ...], seed: int) -> Self:
-        splitter = RepeatedStratifiedKFold(n_splits=FOLDS, n_repeats=REPEATS, random_state=seed)
-        folds = list(splitter.split(nuclei.values, nuclei.grades))
+        folds = list(_folds(nuclei.grades, np.random.default_rng(seed)))
 
         @cache
         def trial(classifier: Classifier, features: tuple[str, ...]) -> Trial:
@@ -80,11 +75,12 @@ class Study:
         for kind, channels in _CHANNELS.items():
             groups[f"selected from {kind}"] = selected(nuclei, feature_names(channels, MEASURES))
         groups["selected from all"] = model_features
-        rivals = {name: partial(_library_scores, model) for name, model in _rivals(seed).items()}
+        svms = {f"SVM {name}": partial(svm_votes, kernel) for name, kernel in KERNELS.items()}
+        classifiers: dict[str, Classifier] = {TREE: _tree_scores, "C4.5 tree": _c45_scores, **svms}
         return cls(
             nuclei.counts(),
             {name: trial(_tree_scores, features) for name, features in groups.items()},
-            {name: trial(each, model_features) for name, each in {TREE: _tree_scores, **rivals}.items()},
+            {name: trial(each, model_features) for name, each in classifiers.items()},
         )
 
 
@@ -117,19 +113,15 @@ def _tree_scores(train: Matrix, grades: Labels, test: Matrix) -> Matrix:
     return tree.probabilities(dict(zip(names, test.T, strict=True)), len(test))
 
 
-def _library_scores(model: Any, train: Matrix, grades: Labels, test: Matrix) -> Matrix:
-    return np.eye(len(Grade))[model.fit(train, grades).predict(test)]
+def _c45_scores(train: Matrix, grades: Labels, test: Matrix) -> Matrix:
+    return c45_tree(train, grades).probabilities(
+        {str(n): column for n, column in enumerate(test.T)}, len(test)
+    )
 
 
-def _rivals(seed: int) -> dict[str, Any]:
-    """The appendix's settings. Weka's SMO scales each feature to 0..1, and its polynomial has no constant."""
-
-    def svm(**kernel: Any) -> Any:
-        return make_pipeline(MinMaxScaler(), SVC(C=1, tol=1e-3, **kernel))
-
-    return {
-        "Entropy tree": DecisionTreeClassifier(criterion="entropy", min_samples_leaf=2, random_state=seed),
-        "SVM linear": svm(kernel="linear"),
-        "SVM quadratic": svm(kernel="poly", degree=2, gamma=1, coef0=0),
-        "SVM RBF": svm(kernel="rbf", gamma=0.01),
-    }
+def _folds(grades: Labels, random: np.random.Generator) -> Iterator[tuple[Labels, Labels]]:
+    """Training and test rows. Each grade is shuffled, and dealt out like cards."""
+    for _ in range(REPEATS):
+        dealt = np.lexsort((random.random(len(grades)), grades))
+        for fold in range(FOLDS):
+            yield np.setdiff1d(dealt, dealt[fold::FOLDS]), dealt[fold::FOLDS]

@@ -1,13 +1,10 @@
 """The study as files for people: the paper's Tables 5 to 7 and Figure 5."""
 
-import io
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-import polars as pl
-from matplotlib.figure import Figure
-from sklearn.metrics import auc, confusion_matrix, roc_curve
 
+from allred.report.chart import Axis, Chart, Line, drawn
 from allred.scoring import GRADE_COLOURS, GRADE_NAMES, Grade
 from allred.training.sarikoc2013.study import CLASSES, FOLDS, REPEATS, TREE, Study, Trial, paired_test
 
@@ -15,10 +12,11 @@ _ROC_FILE = "study-roc.png"
 
 
 def study_files(study: Study) -> dict[str, bytes]:
-    folds = pl.DataFrame({name: each.accuracies for name, each in (study.groups | study.classifiers).items()})
+    trials = study.groups | study.classifiers
+    folds = np.char.mod("%.4f", np.column_stack([trial.accuracies for trial in trials.values()]))
     return {
         "study.md": _page(study).encode(),
-        "study-folds.csv": folds.write_csv(float_precision=4).encode(),
+        "study-folds.csv": "".join(",".join(row) + "\n" for row in [trials, *folds]).encode(),
         _ROC_FILE: _roc_figure(study.classifiers[TREE]),
     }
 
@@ -62,9 +60,9 @@ def _p_values(trial: Trial, tree: Trial) -> list[str]:
 
 
 def _by_grade(tree: Trial) -> list[str]:
-    matrix = confusion_matrix(tree.grades, tree.scores.argmax(axis=1)) / REPEATS
+    matrix = np.histogram2d(tree.grades, tree.scores.argmax(axis=1), np.arange(len(Grade) + 1))[0] / REPEATS
     right, actual, called = matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)
-    areas = [auc(*_roc(tree, grade)) for grade in Grade]
+    areas = [np.trapezoid(*_roc(tree, grade)[::-1]) for grade in Grade]
     figures = np.column_stack([right / actual, 1 - (called - right) / (matrix.sum() - actual), areas])
     figures = np.vstack([figures, figures.mean(axis=0)])
     return [
@@ -84,18 +82,18 @@ def _by_grade(tree: Trial) -> list[str]:
 
 
 def _roc(tree: Trial, grade: Grade) -> tuple[np.ndarray, np.ndarray]:
-    return roc_curve(tree.grades == grade, tree.scores[:, grade])[:2]
+    """The shares of the other grades, and of this one, that reach each score, from the highest down."""
+    _, rank = np.unique(-tree.scores[:, grade], return_inverse=True)
+    others, own = (
+        np.bincount(rank + 1, rows).cumsum() for rows in (tree.grades != grade, tree.grades == grade)
+    )
+    return others / others[-1], own / own[-1]
 
 
 def _roc_figure(tree: Trial) -> bytes:
-    figure = Figure(figsize=(5, 5), layout="constrained")
-    axes = figure.subplots()
-    for grade in Grade:
-        axes.plot(*_roc(tree, grade), color=GRADE_COLOURS[grade], label=GRADE_NAMES[grade])
-    axes.set(xlabel="1 - specificity", ylabel="Sensitivity", title="Each grade against the rest")
-    axes.legend(loc="lower right")
-    figure.savefig(picture := io.BytesIO(), format="png", metadata={"Software": None})
-    return picture.getvalue()
+    curves = [Line(GRADE_NAMES[grade], *_roc(tree, grade), GRADE_COLOURS[grade]) for grade in Grade]
+    scale = (-0.02, 1.02), {fifth / 5: f"{fifth / 5:.1f}" for fifth in range(6)}
+    return drawn([Chart(curves, Axis("1 - specificity", *scale), Axis("Sensitivity", *scale))], 440, "png")
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
