@@ -69,7 +69,9 @@ def test_a_file_of_examples_alone_scores_all_tissue_and_is_recorded(two_tissues,
         == 0
     )
     result = json.loads(next(tmp_path.rglob("result.json")).read_text())
-    assert {"examples_used", "examples_moved", "no_tumor_outlined"} <= {flag["code"] for flag in result["flags"]}
+    assert {"examples_used", "examples_moved", "no_tumor_outlined"} <= {
+        flag["code"] for flag in result["flags"]
+    }
     assert "stroma_example" in [region["role"] for region in result["regions"]]
     assert result["percent_positive"] > 70
 
