@@ -11,6 +11,7 @@ from allred.cli.train import GradeLimits
 from allred.cli.validate import OnlyMarkerOption, ReaderOption, ValidationOutOption, save_validation
 from allred.cytomine.request import DEFAULT_MAX_POINTS, Request
 from allred.settings import Marker, MethodName, Settings
+from allred.study.arrays.orientation import Orientation
 from allred.training.options import TrainingOptions, parse_grade_limits
 
 app = Typer(
@@ -19,6 +20,8 @@ app = Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
 )
+
+_MAP_HELP = "The patient of each core; by default, a map attached to the image. It implies --tma."
 
 Host = Annotated[str | None, Option("--host", metavar="URL", help="The server. By default, CYTOMINE_HOST.")]
 Project = Annotated[int | None, Option("--project", metavar="ID", min=1, help="Every image of this project.")]
@@ -67,8 +70,8 @@ def watch(
 ) -> None:
     """Do what people ask for in the viewer, by giving an outline a term, until stopped.
 
-    The terms are "Score ER", "Score PR", "Rescore", "Edit dots", "Lift refusal", "Own score" and
-    "Undo override". It serves every project that the account manages.
+    The terms are "Score ER", "Score PR", "Score ER array", "Score PR array", "Rescore", "Edit dots",
+    "Lift refusal", "Own score" and "Undo override". It serves every project that the account manages.
 
     Example: allred cytomine watch
     """
@@ -107,6 +110,18 @@ def score(
     all_tissue: Annotated[
         bool, Option("--all-tissue", help="Score all of an image without regions.")
     ] = False,
+    tma: Annotated[bool, Option("--tma", help="Tissue microarrays: score each core alone.")] = False,
+    tma_map: Annotated[
+        Path | None, Option("--tma-map", metavar="FILE", exists=True, dir_okay=False, help=_MAP_HELP)
+    ] = None,
+    orientation: Annotated[
+        Orientation | None,
+        Option(
+            "--tma-orientation",
+            case_sensitive=False,
+            help="What to do to the map so that it lies like the image. It implies --tma.",
+        ),
+    ] = None,
     layer: Layer = None,
     marker: options.MarkerOption = Marker.ER,
     mpp: options.MppOption = None,
@@ -151,6 +166,9 @@ def score(
         control_term=control_term,
         grade_terms=grade_terms or (),
         all_tissue=all_tissue,
+        is_array=bool(tma or tma_map or orientation),
+        core_map=tma_map,
+        orientation=orientation,
         max_points=max_points,
         single_points=single_points,
         layer=layer,
@@ -204,6 +222,9 @@ def rescore(
 def override(
     image: Annotated[int, Option("--image", metavar="ID", min=1, help="The image.")],
     host: Host = None,
+    core: Annotated[
+        str | None, Option("--core", metavar="NAME", help="Of an array: the core, such as B3.")
+    ] = None,
     lift: choices.Lift = False,
     percent: choices.Percent = None,
     intensity: choices.Intensity = None,
@@ -227,7 +248,7 @@ def override(
 
     what = choices.chosen(lift, percent, intensity, undo)
     request = Request(
-        images=(image,), settings=Settings(method=method), layer=layer, dry_run=dry_run, out=out
+        images=(image,), core=core, settings=Settings(method=method), layer=layer, dry_run=dry_run, out=out
     )
     with working(host, request, "Overriding") as batch:
         account = batch.workspace.user.username

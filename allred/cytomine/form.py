@@ -19,6 +19,7 @@ WORDING = Wording(
     grade_terms='the four "Term for" fields',
     model='"Model"',
     layer='"Annotator"',
+    array='"Microarray"',
     # The router passes a field to two shells unquoted, so the form takes no free text.
     meanings="the command line's --meaning",
 )
@@ -38,6 +39,7 @@ class Form(msgspec.Struct, frozen=True):
     control_term: int | None = None
     rescore: bool = False
     all_tissue: bool = False
+    tma: bool = False
     all_nuclei: bool = False
     pixel_size_um: float | None = None
     max_points: Annotated[int, msgspec.Meta(ge=0)] = DEFAULT_MAX_POINTS
@@ -82,6 +84,7 @@ class Form(msgspec.Struct, frozen=True):
             control_term=self.control_term,
             grade_terms=tuple(getattr(self, name) for name in _GRADE_FIELDS),
             all_tissue=self.all_tissue,
+            is_array=self.tma,
             max_points=self.max_points,
             single_points=self.single_points,
             layer=self.annotator,

@@ -7,6 +7,7 @@ from http import HTTPStatus
 from itertools import count
 
 from allred.cytomine.request import TermChoice
+from allred.cytomine.request_terms import COLOURS, CORE
 from allred.cytomine.server.faults import Refused
 from allred.cytomine.server.records import Listing, Term
 from allred.cytomine.workspace import Workspace
@@ -59,6 +60,9 @@ class Ontology:
         with suppress(AllredError):
             return self.ensured({COUNTED_AS_TUMOR: TUMOR_AREA_COLOUR}, "")[0]
         return None
+
+    def core_term(self) -> int:
+        return self.ensured({CORE: COLOURS[CORE]}, "to create them")[0]
 
     def ensured(self, colours: Mapping[str, str], remedy: str) -> list[int]:
         """The terms of these names, created with their colours where they are missing."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from allred.settings import DEFAULT_MAX_POINTS, SAME_NUCLEUS_UM, Settings
+from allred.study.arrays.orientation import Orientation
 
 TermChoice = int | str | None
 """A term's id or name."""
@@ -20,9 +21,10 @@ class Wording:
     model: str = "--model"
     layer: str = "--layer"
     meanings: str = "--meaning"
+    array: str = "--tma"
 
 
-IN_THE_VIEWER = Wording(pixel_size=None)
+IN_THE_VIEWER = Wording(pixel_size=None, array="Score ER array or Score PR array")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +54,12 @@ class Request:
     outlines: frozenset[int] = frozenset()
     """The annotations to score, whatever their terms. Others then mean what their terms' names say."""
     radius_um: float = SAME_NUCLEUS_UM
+    is_array: bool = False
+    """Score each core alone."""
+    core_map: Path | None = None
+    orientation: Orientation | None = None
+    core: str | None = None
+    """The one that an override concerns."""
     upload_disagreements: bool = False
     dry_run: bool = False
     out: Path | None = None

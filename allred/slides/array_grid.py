@@ -249,6 +249,7 @@ def pooling_flags(cores: Sequence[shapely.Geometry], regions: Sequence[Region]) 
         return []
     message = (
         f"This looks like a tissue microarray, and one score would pool {count} cores. Score it as a "
-        "microarray (--tma) or, if the pieces are one patient's, outline the tumour in one of them."
+        "microarray (--tma; in Cytomine, the term Score ER array or Score PR array, or the box Microarray) "
+        "or, if the pieces are one patient's, outline the tumour in one of them."
     )
     return [Flag("looks_like_array", message, declines=True, from_image=True)]

@@ -105,10 +105,21 @@ class Project:
         self._upload(slide_file)
 
     def delete(self):
+        """Every deletion is tried before any failure is reported."""
+        left = []
         for kind in "project", "ontology", "abstractimage", "uploadedfile":
             for account, path in self._made:
                 if path.startswith(kind):
-                    account.send("DELETE", path)
+                    if kind == "project":
+                        self._drop_default_layers(path.removesuffix(".json"))
+                    if not (reply := account.send("DELETE", path)).ok and reply.status_code != 404:
+                        left.append(f"{path}: {reply.status_code} {reply.text[:200]}")
+        assert not left, f"Not deleted: {left}"
+
+    def _drop_default_layers(self, project):
+        """Core 5.2 cannot delete a project that has one."""
+        for layer in self.admin.listed(f"{project}/defaultlayer.json"):
+            self.admin.send("DELETE", f"{project}/defaultlayer/{layer.get('id')}.json")
 
     def _keep(self, account, kind, made):
         self._made.append((account, f"{kind}/{made['id']}.json"))
@@ -201,6 +212,15 @@ class Project:
         """Type at the end of a description."""
         old = account.call("GET", f"{shape.path}/description.json")
         account.call("PUT", f"{shape.path}/description.json", old | {"data": old["data"] + html})
+
+    def set_property(self, account, shape, key, value):
+        _, class_name, identity = shape.path.split("/")
+        body = {"domainClassName": class_name, "domainIdent": int(identity), "key": key, "value": value}
+        account.call("POST", f"{shape.path}/property.json", body)
+
+    def attach(self, account, name, text):
+        host = {"domainClassName": self.image_path.split("/")[1], "domainIdent": self.image}
+        account.call("POST", "attachedfile.json", files={"files[]": (name, text)}, filename=name, **host)
 
     def files(self):
         rows = self.app.listed(f"{self.image_path}/attachedfile.json")

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from allred import overrides
 from allred.corrections import carry_over
+from allred.cytomine.actions.array_rescore import ArrayRescoring, concerns_cores
 from allred.cytomine.actions.batch import Batch, Outcome
 from allred.cytomine.actions.edits import Edits
 from allred.cytomine.actions.revising import Revision
@@ -40,16 +41,17 @@ def rescore(batch: Batch, decision: Decision | None = None) -> None:
     for image in batch.images("Rescoring"):
         with batch.failing_alone(workspace.name_of(image)):
             board = Board(workspace, image)
+            if decision:
+                board.workspace = _reading_as_before(board)
             if not batch.skips_unscored(board):
-                _Rescoring(batch, board, ontology, decision).run()
+                rescoring = ArrayRescoring if concerns_cores(board) else _Rescoring
+                rescoring(batch, board, ontology, decision).run()
 
 
 class _Rescoring:
     def __init__(self, batch: Batch, board: Board, ontology: Ontology, decision: Decision | None) -> None:
         self._batch, self._ontology, self._decision = batch, ontology, decision
         self._edition = Edition(board.workspace.request.settings.method, is_corrected=True)
-        if decision:
-            board.workspace = _reading_as_before(board)
         self._workspace, self._image = board.workspace, board.image
         self._board: Board | None = board
         self._edits = Edits(board, ontology, self._edition.method)

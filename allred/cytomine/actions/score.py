@@ -1,22 +1,21 @@
 """Scoring images: check them all, then analyse and publish each."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
-from allred.cluster import open_executor
 from allred.cytomine.actions.batch import Batch, Outcome
 from allred.cytomine.actions.models import chosen_model
 from allred.cytomine.actions.outlines import RegionTerms
-from allred.cytomine.actions.task import Task
+from allred.cytomine.actions.task import Task, on_cluster
 from allred.cytomine.keeping import save_files
 from allred.cytomine.ontology import Ontology
 from allred.cytomine.publish.board import Board
-from allred.cytomine.publish.files import Files, result_files
+from allred.cytomine.publish.files import ARRAY_FILE, Files, attached_file, result_files
 from allred.cytomine.publish.properties import Edition
 from allred.cytomine.publish.publishing import Publication
+from allred.cytomine.request_terms import CORE
 from allred.cytomine.server.annotations import Annotations
 from allred.cytomine.server.records import Image
 from allred.errors import AllredError
@@ -27,8 +26,6 @@ from allred.result import Result
 from allred.slides.pixel_size import checked_pixel_size
 
 _ANALYSIS_SHARE = 0.7
-# Finished analyses wait in this process for the one writer.
-_TASKS_AHEAD = 32
 
 
 Analysed = tuple[Result, Callable[[], Files]]
@@ -37,6 +34,11 @@ Analysed = tuple[Result, Callable[[], Files]]
 
 def score(batch: Batch) -> None:
     workspace, request = batch.workspace, batch.workspace.request
+    if request.is_array:
+        from allred.cytomine.actions.arrays import score_arrays  # only an array needs the study's modules
+
+        score_arrays(batch)
+        return
     workspace.require_writable()
     ontology = Ontology(workspace)
     region_terms = RegionTerms.of(workspace, ontology)
@@ -44,7 +46,7 @@ def score(batch: Batch) -> None:
     tasks = []
     for image in batch.images("Checking", share=0):
         with batch.failing_alone(workspace.name_of(image)):
-            tasks.append(_checked_task(batch, image, region_terms, model))
+            tasks.append(_checked_task(batch, image, ontology, region_terms, model))
     if not tasks:
         return
     scoring = _Scoring(batch, ontology, region_terms, len(tasks))
@@ -56,12 +58,16 @@ def score(batch: Batch) -> None:
             scoring.images_done += 1
 
 
-def _checked_task(batch: Batch, image: Image, region_terms: RegionTerms, model: bytes | None) -> Task:
+def _checked_task(
+    batch: Batch, image: Image, ontology: Ontology, region_terms: RegionTerms, model: bytes | None
+) -> Task:
     workspace, request = batch.workspace, batch.workspace.request
     slide, gateway = workspace.slide(image), workspace.gateway
     checked_pixel_size(slide, request.settings.pixel_size_um)
     annotations = Annotations(gateway, image)
-    drawn = annotations.of_people()
+    drawn, core_terms = annotations.of_people(), ontology.all_named(CORE)
+    if any(each.terms.intersection(core_terms) for each in drawn):
+        _refuse_an_array(Board(workspace, image))
     regions = region_terms.to_score(drawn, annotations.reviewed(drawn))
     if not has_role(regions.values(), Role.INCLUDE) and not request.all_tissue:
         raise AllredError(
@@ -72,21 +78,23 @@ def _checked_task(batch: Batch, image: Image, region_terms: RegionTerms, model: 
     return Task(origin, gateway.quotes_server, image, slide.name, regions, request.settings, model)
 
 
+def _refuse_an_array(board: Board) -> None:
+    """One score would replace those of all its cores, and their corrections."""
+    request = board.workspace.request
+    if attached_file(board, name := Edition(request.settings.method).file(ARRAY_FILE)):
+        raise AllredError(
+            f"It has been scored as an array. Use {request.wording.array} again or, if it is none, first "
+            f"delete its attached file {name}."
+        )
+
+
 def _on_cluster(tasks: Sequence[Task], scheduler: str) -> Iterator[tuple[Task, Callable[[], Analysed]]]:
-    def analysed(future: Future[tuple[Result, Files]]) -> Analysed:
-        result, files = future.result()
+    def analysed(outcome: Callable[[], tuple[Result, Files]]) -> Analysed:
+        result, files = outcome()
         return result, lambda: files
 
-    waiting = iter(tasks)
-    running: dict[Future[tuple[Result, Files]], Task] = {}
-    with open_executor(scheduler) as executor:
-        while True:
-            for task in islice(waiting, _TASKS_AHEAD - len(running)):
-                running[executor.submit(Task.run_on_worker, task)] = task
-            if not running:
-                return
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                yield running.pop(future), partial(analysed, future)
+    for task, outcome in on_cluster(Task.run_on_worker, tasks, scheduler):
+        yield task, partial(analysed, outcome)
 
 
 class _Scoring:

@@ -1,9 +1,14 @@
 """The part of scoring an image that only reads from the server, so that it can run on any machine."""
 
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, replace
+from itertools import islice
+from typing import TypeVar
 
 import msgspec
 
+from allred.cluster import open_executor
 from allred.cytomine.actions.models import unpacked
 from allred.cytomine.publish.files import Files, result_files
 from allred.cytomine.server.credentials import KEY_VARIABLES, Credentials
@@ -16,6 +21,9 @@ from allred.regions.areas import Region
 from allred.result import Result
 from allred.settings import Settings
 from allred.slides.slide import Slide
+
+# Finished analyses wait in this process for the one writer.
+_TASKS_AHEAD = 32
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,11 @@ class Task:
             return analyze(slide, self.regions.values(), settings, progress)
 
     def run_on_worker(self) -> tuple[Result, Files]:
+        slide = self.slide_on_worker()
+        result = self.analyze(slide)
+        return msgspec.structs.replace(result, overview=None), result_files(result, slide)
+
+    def slide_on_worker(self) -> RemoteSlide:
         try:
             credentials = Credentials.from_environment(self.origin)
         except AllredError:
@@ -46,9 +59,27 @@ class Task:
         gateway = Gateway(credentials)
         gateway.quotes_server = self.quotes_server
         gateway.sign_in(User)
-        slide = self.slide(gateway)
-        result = self.analyze(slide)
-        return msgspec.structs.replace(result, overview=None), result_files(result, slide)
+        return self.slide(gateway)
 
     def slide(self, gateway: Gateway) -> RemoteSlide:
         return RemoteSlide(gateway, self.image, self.name)
+
+
+K = TypeVar("K", bound=Task)
+T = TypeVar("T")
+
+
+def on_cluster(
+    work: Callable[[K], T], tasks: Sequence[K], scheduler: str
+) -> Iterator[tuple[K, Callable[[], T]]]:
+    """Each task as it ends, with a function that gives its outcome or raises its error."""
+    waiting = iter(tasks)
+    running: dict[Future[T], K] = {}
+    with open_executor(scheduler) as executor:
+        while True:
+            for task in islice(waiting, _TASKS_AHEAD - len(running)):
+                running[executor.submit(work, task)] = task
+            if not running:
+                return
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                yield running.pop(future), future.result

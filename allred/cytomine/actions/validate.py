@@ -1,24 +1,40 @@
 """The scores of a project against the manual reads that people have typed as properties."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import compress
+from pathlib import Path
+
+import shapely
+from msgspec import structs
 
 from allred.cytomine.actions.batch import Batch
 from allred.cytomine.actions.typed import property_sheet, typed_properties
+from allred.cytomine.publish.array_files import LOCATOR_PX, core_urls
+from allred.cytomine.publish.array_record import ArrayRecord
 from allred.cytomine.publish.board import Board
-from allred.cytomine.publish.files import Files, viewer_url
+from allred.cytomine.publish.files import Files, attached_file, linked_report, published_run, viewer_url
+from allred.cytomine.publish.ledger import Published
+from allred.cytomine.publish.posting import CORE_MARKS
 from allred.cytomine.publish.properties import Edition
 from allred.cytomine.server.faults import Refused
 from allred.cytomine.server.metadata import download
 from allred.errors import AllredError
 from allred.evaluation.cases import Case, Unit, own_reading, paired, refusal
+from allred.evaluation.study_cases import _cases
 from allred.evaluation.validation import Validation
 from allred.evaluation.validation import validate as validation_of
 from allred.evaluation.validation_files import validation_files
 from allred.report.files import REPORT_HTML, RESULT_JSON, read_summary
+from allred.report.page import render_report
+from allred.result import Result
 from allred.settings import Marker
 from allred.tables.manual import manual_reads
 from allred.tables.reads import Read
+
+_READERS = 4
 
 
 @dataclass(frozen=True)
@@ -29,7 +45,7 @@ class _Subject:
     case: Case | None
     properties: list[tuple[str, str]]
     """People's, not ours."""
-    report_file: int | None = None
+    report: Callable[[], bytes] | None = None
 
 
 def validate(
@@ -61,13 +77,10 @@ def validate(
     pairing = paired(cases, manual, names, find, marker)
     validation = validation_of(pairing, manual, source)
     linked = {link for group in validation.groups for row in group.listed for link in row.reports}
-    reports = {
-        subject.case.reports[0]: subject.report_file
-        for subject in subjects
-        if subject.case and subject.report_file and linked.intersection(subject.case.reports)
-    }
     return validation, validation_files(validation) | {
-        name: download(workspace.gateway, file) for name, file in reports.items()
+        subject.case.reports[0]: subject.report()
+        for subject in subjects
+        if subject.case and subject.report and linked.intersection(subject.case.reports)
     }
 
 
@@ -78,12 +91,16 @@ def _subjects(board: Board) -> Iterator[_Subject]:
         yield _Subject(name, None, typed)
         return
     try:
-        summary = read_summary(download(board.gateway, published.result_file))
+        record = download(board.gateway, published.result_file)
     except Refused:
         raise AllredError("The files of its score are no longer attached. Score it again.") from None
+    if published.is_array:
+        yield _Subject(name, None, typed)
+        yield from _cores(board, published, ArrayRecord.decode(record))
+        return
+    summary = read_summary(record)
     own, corrected = own_reading(summary), Edition(method, is_corrected=True).file(RESULT_JSON)
-    is_report = (file.id for file in board.files if file.filename == Edition(method).file(REPORT_HTML))
-    report_file = max(board.ledger.files.intersection(is_report), default=None)
+    report_file = attached_file(board, Edition(method).file(REPORT_HTML))
     case = Case(
         unit=Unit.IMAGE,
         name=name,
@@ -95,4 +112,37 @@ def _subjects(board: Board) -> Iterator[_Subject]:
         reports=[f"reports/{report_file}.html"] * bool(report_file and workspace.request.out),
         viewer=viewer_url(board),
     )
-    yield _Subject(name, case, typed, report_file)
+    yield _Subject(name, case, typed, partial(download, board.gateway, report_file) if report_file else None)
+
+
+def _cores(board: Board, published: Published, record: ArrayRecord) -> Iterator[_Subject]:
+    workspace, method = board.workspace, record.run.method
+    slide, kind = workspace.slide(board.image), Edition(method).kind(CORE_MARKS)
+    if published.is_job:
+        board.load_layer(published.user)
+    # An earlier run's outline stays for the sake of what is typed on it, and still stands for its core.
+    outlines = [board.present[m.id] for m in board.ledger.marks if m.kind == kind and m.id in board.present]
+    with ThreadPoolExecutor(_READERS) as pool:
+        typed = list(pool.map(partial(typed_properties, board), outlines))
+    centres = shapely.centroid([outline.geometry for outline in outlines])
+
+    @cache
+    def results() -> dict[str, Result]:
+        cells, overview = published_run(board, method)[1].cells, slide.overview(LOCATOR_PX)
+        return {
+            core: structs.replace(each, overview=overview, run=structs.replace(each.run, image=slide.name))
+            for core, each in record.results(cells).items()
+        }
+
+    def report(core: str) -> bytes:
+        """An array's reports are too many to attach, so those that the page links to are made now."""
+        return linked_report(board, render_report(results()[core], slide).encode(), published.user)
+
+    entries = [entry for entry in record.entries(slide.name) if entry.summary]
+    urls = core_urls(board, record, published.user)
+    for core, case in zip(record.found, _cases(entries, Path()), strict=False):  # patients come last
+        links = [f"reports/{board.image.id}-{core.name}.html"] * bool(workspace.request.out)
+        own = [each for properties in compress(typed, core.outline.contains(centres)) for each in properties]
+        yield _Subject(
+            case.title, replace(case, reports=links, viewer=urls[core.name]), own, partial(report, core.name)
+        )

@@ -21,6 +21,8 @@ from allred.slides.slide import Slide
 
 CELLS_FILE = f"{CELLS_CSV}.gz"
 FILE_NAMES = RESULT_JSON, CELLS_FILE, REPORT_HTML
+ARRAY_FILE = "allred-array.json.gz"
+ARRAY_PAGES = "cores.csv", "patients.csv", "index.html"
 
 Files = dict[str, bytes]
 
@@ -28,10 +30,19 @@ Files = dict[str, bytes]
 def result_files(result: Result, slide: Slide | None) -> Files:
     contents = (
         result_json(result),
-        gzip.compress(cells_csv(result), compresslevel=4, mtime=0),
+        cells_file(result),
         render_report(result, slide).encode(),
     )
     return dict(zip(FILE_NAMES, contents, strict=True))
+
+
+def cells_file(result: Result) -> bytes:
+    return gzip.compress(cells_csv(result), compresslevel=4, mtime=0)
+
+
+def attached_file(board: Board, name: str) -> int | None:
+    """Our newest of that name, before this run."""
+    return max(board.ledger.files.intersection(f.id for f in board.files if f.filename == name), default=None)
 
 
 def viewer_url(board: Board) -> str:
@@ -63,8 +74,14 @@ def published_run(board: Board, method: MethodName) -> tuple[Published, Result]:
     if not (published := board.ledger.runs.get(method)):
         raise AllredError(f"The image has no finished score by the method {method}. Score it first.")
     try:
-        summary = read_summary(download(board.gateway, published.result_file))
+        record = download(board.gateway, published.result_file)
         cells = read_cells(download(board.gateway, published.cells_file))
     except Refused:
         raise AllredError("The files of its score are no longer attached. Score it again.") from None
-    return published, Result(**asdict(summary), cells=cells)
+    if published.is_array:
+        from allred.cytomine.publish.array_record import (
+            ArrayRecord,  # only an array needs the study's modules
+        )
+
+        return published, ArrayRecord.decode(record).as_one(cells)
+    return published, Result(**asdict(read_summary(record)), cells=cells)

@@ -44,6 +44,8 @@ class Published(Struct, frozen=True):
     """What each term was taken to mean."""
     meanings: tuple[str, ...] = ()
     max_points: int | None = None
+    is_array: bool = False
+    """Then `result_file` is the record of its cores."""
 
 
 class _Versioned(Struct):
@@ -136,17 +138,17 @@ class Ledger(Struct, kw_only=True):
 
     def claim(self, annotations: Iterable[Annotation], pending: Iterable[Mark]) -> None:
         """Give pending marks the ids of their annotations. A copy that was stored twice is retired."""
-        due: dict[tuple[int, Bounds], list[Mark]] = defaultdict(list)
+        due: dict[tuple[int, Bounds, bool], list[Mark]] = defaultdict(list)
         for mark in pending:
-            due[mark.user, mark.bounds].append(mark)
-        found = [each for each in annotations if (each.user, each.bounds) in due and each.dimensions < 2]
+            due[mark.user, mark.bounds, mark.is_area].append(mark)
+        found = [each for each in annotations if (each.user, each.bounds, each.dimensions == 2) in due]
         if not found:
             return
         taken = self.lookalikes | {mark.id for mark in self.marks}
         for annotation in found:
             if annotation.id in taken:
                 continue
-            marks = due[annotation.user, annotation.bounds]
+            marks = due[annotation.user, annotation.bounds, annotation.dimensions == 2]
             free = [mark for mark in marks if mark.id is None and bool(mark.term) == bool(annotation.terms)]
             if free:
                 min(free, key=lambda mark: mark.term not in annotation.terms).id = annotation.id

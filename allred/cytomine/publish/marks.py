@@ -11,12 +11,15 @@ from numpy.typing import NDArray
 
 from allred.cytomine.server.annotations import Annotation, Bounds, Places, places_at, rectangle, xy_of
 
+# Servers simplify a line of 100 vertices, which could then not be known for ours.
+MOST_VERTICES = 99
+
 WithRemarks = Callable[[Sequence[Annotation]], Collection[int]]
 """Gives the ids of the annotations that carry a person's work which no listing shows."""
 
 
 class Mark(Struct, array_like=True, gc=False):
-    """A single point, a group of dots as one MultiPoint, a line or a rectangle."""
+    """A single point, a group of dots as one MultiPoint, a line, a rectangle or a core's outline."""
 
     kind: str
     user: int
@@ -33,6 +36,8 @@ class Mark(Struct, array_like=True, gc=False):
     """Of a group: x and y of each dot in turn."""
     line_xy: tuple[float, ...] = ()
     """Of a line: x and y of each vertex in turn."""
+    is_area: bool = False
+    """The line is stored as the polygon that it encloses."""
 
     @classmethod
     def of_line(cls, kind: str, user: int, xy: NDArray[np.float64], term: int | None) -> Self:
@@ -56,7 +61,9 @@ class Mark(Struct, array_like=True, gc=False):
     @property
     def geometry(self) -> shapely.Geometry:
         if self.line_xy:
-            return shapely.LineString(np.reshape(self.line_xy, (-1, 2)))
+            return (shapely.Polygon if self.is_area else shapely.LineString)(
+                np.reshape(self.line_xy, (-1, 2))
+            )
         if self.grouped_xy:
             return shapely.multipoints(xy_of(self.places))
         return shapely.Point(self.bounds[:2]) if self.is_point else rectangle(self.bounds)

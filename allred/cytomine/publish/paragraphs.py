@@ -28,6 +28,14 @@ def region_paragraph(
     return _joined(*own, pooled, *_cautions(summary), *notes, _RESEARCH_USE)
 
 
+def core_paragraph(opening: str, summary: Summary, warnings: Sequence[str]) -> str:
+    sentences = _reading(summary, summary, warnings)
+    if edits := summary.correction:
+        changes = f"{edits.relabelled} relabelled, {edits.added} added, {edits.deleted} deleted"
+        sentences.append(f"Corrections: {changes}.")
+    return _joined(opening, *sentences, _RESEARCH_USE)
+
+
 def _reading(
     reading: Reading, summary: Summary, warnings: Sequence[str], further: Sequence[str] = ()
 ) -> list[str]:

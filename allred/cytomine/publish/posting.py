@@ -19,7 +19,8 @@ from allred.errors import AllredError
 from allred.regions.areas import Role, polygons_of
 from allred.result import Flag, RegionReading, Summary
 
-DESCRIPTION, _PROPERTIES = "The description", "The properties"
+DESCRIPTION, PROPERTIES = "The description", "The properties"
+CORE_MARKS = "cores"
 RESTRICTED_NOTE = (
     "The project is restricted, so scores that may not go on the image or a region are on a rectangle "
     "drawn around it."
@@ -97,7 +98,7 @@ class Posting:
     def prepare(self) -> None:
         """Draw the rectangles, and note the values in the ledger, which is stored before they are."""
         board, ledger = self._board, self._board.ledger
-        with board.doing_without(_PROPERTIES):
+        with board.doing_without(PROPERTIES):
             self._adopt_unrecorded()
         with board.doing_without(NEED_THE_LEDGER):
             if board.has_ledger:
@@ -123,7 +124,7 @@ class Posting:
             ours = board.ledger.values[host.id]
             with board.doing_without(DESCRIPTION):
                 board.metadata(host).describe(edition.title, reason, may_add=False)
-            with board.doing_without(_PROPERTIES):
+            with board.doing_without(PROPERTIES):
                 board.metadata(host).set_properties(edition.keys, {}, ours)
                 ours -= {(key, value) for key, value in ours if key in edition.keys}
 
@@ -134,7 +135,7 @@ class Posting:
         for may_add in False, True:
             if may_add:
                 self.describe(warning)
-            with board.doing_without(_PROPERTIES):
+            with board.doing_without(PROPERTIES):
                 for host, region in hosts:
                     self._write(host, self._values(region), may_add)
 

@@ -16,8 +16,11 @@ _OVERRIDE = "Allred override"
 _STATUS, _PERCENT, _CONTROL = "Receptor status", "Percent positive", "Allred control"
 _PROPORTION, _INTENSITY, _H_SCORE = "Allred proportion", "Allred intensity", "H-score"
 _COUNTS, _FLAGS, _REGION = "Cell counts", "Allred flags", "Allred region"
+_CORE, _PATIENT, _ARRAY = "Allred core", "Allred patient", "Allred array"
 _OF_A_CORRECTION = SCORE, _STATUS, _PERCENT, _CONTROL, _OVERRIDE, CORRECTIONS
-_IN_ORDER = *_OF_A_CORRECTION, _FLAGS, _PROPORTION, _INTENSITY, _H_SCORE, _COUNTS, _REGION, RUN, DOTS
+_OF_AN_ARRAY = _CORE, _PATIENT, _ARRAY
+_DETAILS = _PROPORTION, _INTENSITY, _H_SCORE, _COUNTS, _REGION, RUN, DOTS
+_IN_ORDER = *_OF_A_CORRECTION, *_OF_AN_ARRAY, _FLAGS, *_DETAILS
 _REGION_CHARACTERS = 24
 
 
@@ -47,12 +50,18 @@ class Edition:
         """Of its marks in the ledger."""
         return " ".join([*self._words, name])
 
-    def properties(self, reading: Reading, label: str, extras: Mapping[str, str]) -> dict[str, str]:
+    def properties(self, reading: Reading | None, label: str, extras: Mapping[str, str]) -> dict[str, str]:
         """In the order to show them. `label` starts with the marker and ends with the time."""
         parts = label.split(", ")
-        values = _of_reading(reading) | {RUN: f"{parts[0]}, {parts[-1]}", **extras}
+        values = (_of_reading(reading) if reading else {}) | {RUN: f"{parts[0]}, {parts[-1]}", **extras}
         names = _OF_A_CORRECTION if self.is_corrected else _IN_ORDER
         return {self.key(name): values[name] for name in names if name in values}
+
+    def of_core(self, reading: Reading, core: str, patient: str) -> dict[str, str]:
+        """Few, since there may be hundreds of cores. With no time among them, a rerun rewrites none."""
+        values = _of_reading(reading) | {_CORE: core, _PATIENT: patient}
+        names = SCORE, _STATUS, _PERCENT, _CORE, _PATIENT
+        return {self.key(name): values[name] for name in names if values.get(name)}
 
     @property
     def _words(self) -> list[str]:
@@ -61,6 +70,10 @@ class Edition:
 
 def dots_shown(shown: int, scored: int) -> dict[str, str]:
     return {DOTS: f"{shown} of {scored}"}
+
+
+def array_size(cores: int) -> dict[str, str]:
+    return {_ARRAY: f"{cores} cores"}
 
 
 def override_made(summary: Summary) -> dict[str, str]:

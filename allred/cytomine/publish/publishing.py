@@ -14,16 +14,19 @@ from allred import overrides
 from allred.cytomine.publish.board import Board
 from allred.cytomine.publish.drawing import DOT_MARKS, Drawing
 from allred.cytomine.publish.files import (
+    ARRAY_FILE,
+    ARRAY_PAGES,
     CELLS_FILE,
     FILE_NAMES,
     Files,
+    attached_file,
     linked_report,
     published_run,
     read_cells,
 )
 from allred.cytomine.publish.ledger import Dot, Published
 from allred.cytomine.publish.marks import Mark
-from allred.cytomine.publish.posting import Posting
+from allred.cytomine.publish.posting import CORE_MARKS, Posting
 from allred.cytomine.publish.properties import Edition, dots_shown
 from allred.cytomine.publish.tumor_outline import TUMOR_OUTLINE, plan_tumor_outline
 from allred.cytomine.server.annotations import Places, places_at
@@ -52,10 +55,12 @@ class Publication:
     outline_term: int | None
     max_points: int
 
+    record_file = RESULT_JSON
+
     def __post_init__(self) -> None:
         board, result, request = self.board, self.result, self.board.workspace.request
         self._edition = Edition(result.run.method)
-        self.posting = Posting(board, self._edition, result, self.label, self.region_annotations)
+        self.posting = self._planned_posting()
         self.notes = self.posting.notes
         self.asides: list[str] = []
         """For whoever ran this. Unlike the notes, they would not stay true in a description."""
@@ -83,13 +88,23 @@ class Publication:
                 "Dots outside the small squares are grouped: draw a graded point on one to relabel it."
             )
 
+    def _planned_posting(self) -> Posting:
+        self.board.plan(self._edition.kind(CORE_MARKS), [])
+        return Posting(self.board, self._edition, self.result, self.label, self.region_annotations)
+
+    def _pages(self, files: Files) -> Files:
+        """What links to the annotations, and so is stored last."""
+        self.report = linked_report(self.board, files[REPORT_HTML], self.board.user)
+        return {REPORT_HTML: self.report}
+
     def preview(self) -> list[str]:
         drawing = self._drawing
         added, removed = drawing.changes()
+        names = (CELLS_FILE, *ARRAY_PAGES) if self.record_file == ARRAY_FILE else FILE_NAMES
         return [
             f"Would add {added} dots, remove {removed} untouched ones of an earlier run, "
             f"and outline {len(drawing.sample_fields) + len(drawing.review_fields)} fields.",
-            f"Would attach {', '.join(map(self._edition.file, FILE_NAMES))}, and a description.",
+            f"Would attach {', '.join(map(self._edition.file, names))}, and a description.",
             *self.posting.preview(),
         ]
 
@@ -139,19 +154,20 @@ class Publication:
             drawing.draw_groups(lambda share: progress(_GROUPS_SHARE * share))
             has_groups = True
         with board.doing_without("The files"):
-            stored = board.attach({edition.file(name): files()[name] for name in (RESULT_JSON, CELLS_FILE)})
+            stored = board.attach({edition.file(n): files()[n] for n in (self.record_file, CELLS_FILE)})
             run = Published(
                 label=self.label,
                 user=board.user,
                 is_job=bool(board.workspace.user.job),
                 grade_terms=list(self.grade_terms),
-                result_file=stored[edition.file(RESULT_JSON)],
+                result_file=stored[edition.file(self.record_file)],
                 cells_file=stored[edition.file(CELLS_FILE)],
                 region_annotations=self.region_annotations,
                 has_all_dots=False,
                 region_terms=dict(self.region_terms),
                 meanings=self.meanings,
                 max_points=self.max_points,
+                is_array=self.record_file == ARRAY_FILE,
             )
         if has_groups:
             with board.doing_without("The dots"):
@@ -162,9 +178,13 @@ class Publication:
                 self.notes += drawing.what_else_is_there()
         if run:
             with board.doing_without("The files"):
-                self.report = linked_report(board, files()[REPORT_HTML], board.user)
+                pages = {edition.file(name): page for name, page in self._pages(files()).items()}
                 if not keeps_report:
-                    stored |= board.attach({edition.file(REPORT_HTML): self.report})
+                    stored |= board.attach(pages)
+                # Those of an image that is now an array, or the reverse; or of a map that is gone.
+                stale = set(map(edition.file, (*FILE_NAMES, ARRAY_FILE, *ARRAY_PAGES))) - {*stored, *pages}
+                if any(attached_file(board, name) for name in stale):
+                    board.detach(stale)
                 self.has_files = True
                 self.notes += board.namesake_notes(stored)
         # A run that found no tumour has no dot to tell the time by.
@@ -173,7 +193,7 @@ class Publication:
             edition.method, min(drawing.created_ms(), default=after_all_drawn)
         )
         board.set_run(edition.method, run)
-        board.settle([*drawing.kinds, self.posting.kind, edition.kind(TUMOR_OUTLINE)])
+        board.settle([*drawing.kinds, self.posting.kind, *map(edition.kind, (TUMOR_OUTLINE, CORE_MARKS))])
 
     def _is_as_before(self) -> bool:
         try:

@@ -7,14 +7,12 @@ import numpy as np
 import shapely
 
 from allred.cytomine.publish.board import Board
-from allred.cytomine.publish.marks import Mark
+from allred.cytomine.publish.marks import MOST_VERTICES, Mark
 from allred.cytomine.publish.properties import Edition
 from allred.report.files import counted_area
 from allred.result import Result
 
 TUMOR_OUTLINE = "tumor outline"
-# Servers simplify a line of 100 vertices, which could then not be known for ours.
-_MOST_VERTICES = 99
 # Each costs the newest servers as much as a single point.
 MOST_LINES = 150
 _MATERIAL_SHARE = 0.05
@@ -35,7 +33,7 @@ def few_lines(area: shapely.Geometry) -> tuple[list[np.ndarray], bool]:
     lines, omitted = list[np.ndarray](), 0.0
     for index in np.argsort(-sizes, kind="stable"):
         xy = shapely.get_coordinates(rings[index])
-        pieces = [xy[start : start + _MOST_VERTICES] for start in range(0, len(xy) - 1, _MOST_VERTICES - 1)]
+        pieces = [xy[start : start + MOST_VERTICES] for start in range(0, len(xy) - 1, MOST_VERTICES - 1)]
         if omitted or len(lines) + len(pieces) > MOST_LINES:
             omitted += sizes[index]
         else:

@@ -12,7 +12,7 @@ from allred.cytomine.actions.batch import Batch, Outcome
 from allred.cytomine.actions.edit_dots import edit_dots
 from allred.cytomine.actions.rescore import rescore
 from allred.cytomine.actions.score import score
-from allred.cytomine.request_terms import MARKERS, SCORED, Ask
+from allred.cytomine.request_terms import ARRAYS, CORE, MARKERS, SCORED, Ask
 from allred.cytomine.server.metadata import Metadata
 from allred.cytomine.server.records import Image
 from allred.cytomine.server.term_links import Link
@@ -23,7 +23,8 @@ from allred.errors import AllredError
 from allred.overrides import Decision, Step
 
 MOST_ATTEMPTS = 3
-_RESCORING = Ask.RESCORE, Ask.LIFT, Ask.OWN_SCORE, Ask.UNDO
+_OVERRIDING = Ask.LIFT, Ask.OWN_SCORE, Ask.UNDO
+_RESCORING = Ask.RESCORE, *_OVERRIDING
 _PROGRESS_EVERY_S = 15.0
 _INTERRUPTED = (
     f"The work was interrupted {MOST_ATTEMPTS} times, by the server or for lack of memory. Try a smaller "
@@ -62,8 +63,10 @@ class Answering:
                 self.report(self._outcomes[request])
             else:
                 due.append(request)
-        if due:
-            self._outcomes |= dict.fromkeys(due, self._attempted(due, receipts))
+        # Overrides on an array concern different cores.
+        are_apart = self._ask in _OVERRIDING and len(due) > 1 and desk.links(CORE, image=due[0].image)
+        for group in [[request] for request in due] if are_apart else filter(None, [due]):
+            self._outcomes |= dict.fromkeys(group, self._attempted(group, receipts))
         for request, receipt in receipts.items():
             if receipt.has_succeeded is None:
                 outcome = self._outcomes[request]
@@ -101,8 +104,10 @@ class Answering:
         request = replace(old.request, images=(image,), reads_all_layers=True)
         if marker := MARKERS.get(self._ask):
             # The image's score pools them all, and its layer holds the dots of all.
-            outlines |= {link.annotation for link in self.desk.links(SCORED[marker], image=image)}
-            request = replace(request, settings=replace(request.settings, marker=marker))
+            outlines |= {link.annotation for link in self.desk.links(SCORED[self._ask], image=image)}
+            request = replace(
+                request, settings=replace(request.settings, marker=marker), is_array=self._ask in ARRAYS
+            )
         batch = Batch(old, self)
         with batch.failing_alone(f"Image {image}"):
             # Opened anew, since the project may have been blinded a moment ago.
@@ -128,21 +133,23 @@ class Answering:
 
     def _objection(self, request: Link) -> str | None:
         desk = self.desk
-        if self._ask not in _RESCORING and not self._encloses_an_area(request):
+        if self._ask not in (*_RESCORING, *ARRAYS) and not self._encloses_an_area(request):
             return "This is a point or a line. Give the term to a closed outline."
-        if (marker := MARKERS.get(self._ask)) is None:
+        if self._ask not in MARKERS:
             return None
-        [(other_ask, other)] = [(ask, each) for ask, each in MARKERS.items() if each is not marker]
+        [other_ask] = [a for a in MARKERS if a is not self._ask and (a in ARRAYS) == (self._ask in ARRAYS)]
         asking_both = [
             link for link in desk.links(other_ask, image=request.image) if link.host == request.host
         ]
         if asking_both:
             return f"This outline also has the term {other_ask}, which is done instead."
+        if self._ask in ARRAYS:
+            return None
         ours = {each.annotation for each in self.requests}
-        if any(link.annotation not in ours for link in desk.links(SCORED[other], image=request.image)):
+        if any(link.annotation not in ours for link in desk.links(SCORED[other_ask], image=request.image)):
             return (
-                f"Another outline on this image has the term {SCORED[other]}, and an image has one marker. "
-                f"Give this one {other_ask}, or remove {SCORED[other]} from the others."
+                f"Another outline on this image has the term {SCORED[other_ask]}, and an image has one "
+                f"marker. Give this one {other_ask}, or remove {SCORED[other_ask]} from the others."
             )
         return None
 

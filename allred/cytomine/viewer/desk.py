@@ -111,7 +111,7 @@ class Desk:
 
         def answer() -> None:
             if has_succeeded and ask in MARKERS:
-                due: str | None = SCORED[MARKERS[ask]]
+                due: str | None = SCORED[ask]
             else:
                 terms = gateway.get(f"annotation/{request.annotation}.json", _Termed).term
                 stale = {link.term for link in on_the_outline(DONE, FAILED)}

@@ -1,0 +1,61 @@
+"""What people give an array in Cytomine: a map, its orientation, and outlines inside the cores."""
+
+import re
+import zlib
+from collections.abc import Iterable, Mapping
+
+from allred.cytomine.publish.board import Board
+from allred.cytomine.server.metadata import download
+from allred.errors import AllredError
+from allred.regions.areas import Role
+from allred.regions.roles import role_named
+from allred.study.arrays.core_map import CoreMap
+from allred.study.arrays.map_file import read_core_map
+from allred.study.arrays.orientation import Orientation
+
+ORIENTATION_KEY = "TMA orientation"
+# A workbook is taken too, so that it is refused and not passed over.
+_MAP_NAME = re.compile(r"(?i)(.*[^a-z])?(tma|core|array)?map([^a-z].*)?\.(csv|tsv|txt|xlsx?|ods)")
+
+
+def chosen_map(board: Board) -> tuple[CoreMap | None, bytes]:
+    """The one that was given, or else the newest that is attached; and the content of the former."""
+    given, is_blind = board.workspace.request.core_map, board.workspace.project.blind_mode
+    if given:
+        return read_core_map(content := given.read_bytes(), "the map" if is_blind else given.name), content
+    maps = [file for file in board.files if _MAP_NAME.fullmatch(file.filename)]
+    if not (file := max(maps, key=lambda file: file.id, default=None)):
+        return None, b""
+    return read_core_map(download(board.gateway, file.id), "the map" if is_blind else file.filename), b""
+
+
+def chosen_orientation(board: Board) -> Orientation | None:
+    if given := board.workspace.request.orientation:
+        return given
+    typed = {
+        "-".join((each.value or "").casefold().split())
+        for each in board.metadata(board.image).properties()
+        if each.key.strip().casefold() == ORIENTATION_KEY.casefold()
+    }
+    if len(typed) > 1 or not typed.issubset(Orientation):
+        raise AllredError(f"Its property {ORIENTATION_KEY} must be one of {', '.join(Orientation)}.")
+    return Orientation(typed.pop()) if typed else None
+
+
+def in_cytomines_words(refusal: str) -> str:
+    return refusal.replace("--tma-orientation", f"the image's property {ORIENTATION_KEY}").replace(
+        "with --roi", "with the slide's file to `allred score --roi`"
+    )
+
+
+def outlines_id(board: Board, names: Mapping[int, str], chosen: Iterable[int]) -> int:
+    """Changes with any outline whose term gives it a part in the score."""
+    terms = {*chosen, *(term for term, name in names.items() if isinstance(role_named(name), Role))}
+    outlines = sorted(
+        {
+            (each.geometry.wkb, *sorted(each.terms & terms))
+            for each in (*board.drawn, *board.reviewed)
+            if each.dimensions == 2 and each.terms & terms
+        }
+    )
+    return zlib.crc32(repr(outlines).encode())
