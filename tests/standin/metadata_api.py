@@ -105,7 +105,8 @@ def tags(store, request, *domain):
 @route("GET", f"{DOMAIN}/description.json")
 def description(store, request, *domain):
     host = _host(store, *domain)
-    return {"id": host.id, "data": found(store.descriptions, host.id)}
+    reference = {"domainClassName": domain[0], "domainIdent": host.id}
+    return {"id": host.id, **reference, "data": found(store.descriptions, host.id)}
 
 
 @route("POST", f"{DOMAIN}/description.json")
