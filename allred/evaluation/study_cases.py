@@ -26,7 +26,7 @@ def validate_folder(
 ) -> Validation:
     """`out` is where the page will lie, and so where its links start."""
     reads = read_manual(manual, reader, marker)
-    cases = list(_cases(_entries(results), Path(os.path.relpath(results.resolve(), out.resolve()))))
+    cases = list(cases_of(_entries(results), Path(os.path.relpath(results.resolve(), out.resolve()))))
     return validate(paired_by_name(cases, reads, str(results), marker), reads, str(results))
 
 
@@ -45,7 +45,7 @@ def _entries(results: Path) -> list[Entry]:
     return entries
 
 
-def _cases(stored: Sequence[Entry], results_from_page: Path) -> Iterator[Case]:
+def cases_of(stored: Sequence[Entry], results_from_page: Path) -> Iterator[Case]:
     entries = list(map(_as_the_app_left_it, stored))
     changed = {e.title for e in stored if e.summary and (e.summary.correction or e.summary.override)}
 

@@ -2,13 +2,11 @@
 
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import asdict, replace
 
-from allred.assessment import assess
 from allred.errors import AllredError
 from allred.pipeline import Progress, analyze
 from allred.regions.files import RegionFile, read_region_file
@@ -24,7 +22,8 @@ from allred.study.arrays.layout import NAME_DOUBTS, Core, Layout
 from allred.study.arrays.matching import with_map
 from allred.study.arrays.microarray import Microarray
 from allred.study.arrays.orientation import Orientation
-from allred.study.entry import CONTROL_FAILED, Entry, are_unstained, array_entries, must_stain
+from allred.study.arrays.turns import in_turns, judged, name_doubts
+from allred.study.entry import Entry, array_entries
 from allred.study.folders import earlier_receipts, locked, set_aside, stored_cells
 from allred.study.pictures import ARRAY_JPG, THUMBNAIL_JPG, array_picture, thumbnail
 from allred.study.receipt import Receipt, checksum, content_id, digest, fingerprint
@@ -170,34 +169,24 @@ def _score_array(
     Receipt(str(task.image), content).write(task.folder)
 
     def score(core: Core, controls_failed: bool) -> _Saved:
-        folder, may_fail = task.folder / core.name, controls_failed and not core.control
-        core_id = digest([run_id, str(core.outline), core.flags, may_fail])
-        doubts = [replace(flag, from_image=True) for flag in (*core.name_flags, *layout.flags)]
+        folder, doubts = task.folder / core.name, name_doubts(core, layout)
+        core_id = digest([run_id, str(core.outline), core.flags, controls_failed])
         if saved := _finished(task, folder, core_id):
             return saved._replace(summary=_renew_doubts(saved.summary, doubts, folder, slide))
         result, held = array.score(core)
-        if may_fail and result.allred and not result.counts.is_over_10_percent:
-            flags = [CONTROL_FAILED, *(flag for flag in result.flags if flag.from_image)]
-            result = replace(
-                assess(result.cells, result.outlines(), result.run, flags), overview=result.overview
-            )
-        return _store(task, replace(result, flags=(*result.flags, *doubts)), held, folder, core_id, content)
+        return _store(task, judged(result, doubts, controls_failed), held, folder, core_id, content)
 
     outcomes: dict[str, Summary | str] = {}
     skipped = True
-    # Positive controls go first, since they may decline the others.
-    for are_controls in True, False:
-        turn = [core for core in cores if must_stain(core.control) is are_controls]
-        failed = are_unstained(each for each in outcomes.values() if isinstance(each, Summary))
-        with closing(array.each(partial(score, controls_failed=failed), turn)) as coming:
-            for core, saved in zip(turn, coming, strict=True):
-                if isinstance(saved, AllredError):
-                    outcomes[core.name], skipped = str(saved), False
-                else:
-                    outcomes[core.name], skipped = saved.summary, skipped and saved.skipped
-                    notes += [f"{core.name}: {saved.note}"] if saved.note else []
-                if progress:
-                    progress(len(outcomes), len(cores))
+    with closing(in_turns(array, layout, score)) as coming:
+        for core, saved in coming:
+            if isinstance(saved, AllredError):
+                outcomes[core.name], skipped = str(saved), False
+            else:
+                outcomes[core.name], skipped = saved.summary, skipped and saved.skipped
+                notes += [f"{core.name}: {saved.note}"] if saved.note else []
+            if progress:
+                progress(len(outcomes), len(cores))
     return Outcome(array_entries(task.entry(), layout, outcomes), skipped, tuple(notes))
 
 

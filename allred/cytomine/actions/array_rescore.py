@@ -19,6 +19,7 @@ from allred.cytomine.publish.board import Board
 from allred.cytomine.publish.core_outlines import ArrayPosting, core_outlines
 from allred.cytomine.publish.dots import within
 from allred.cytomine.publish.files import ARRAY_FILE, result_files
+from allred.cytomine.publish.ledger import EVERYONE
 from allred.cytomine.publish.properties import Edition, dots_shown
 from allred.cytomine.server.annotations import places_at
 from allred.cytomine.server.metadata import download
@@ -32,7 +33,6 @@ from allred.study.arrays.names import core_name
 from allred.study.pictures import thumbnail
 from allred.tables.points import Points
 
-_EVERYONE = 0
 _MOST_TOLD = 5
 
 
@@ -145,7 +145,7 @@ class ArrayRescoring:
             posting.extras |= dots_shown(edits.shown_count, int(edits.automatic.cells.tumor.sum()))
         if self._request.dry_run:
             return posting
-        reader = _EVERYONE if self._request.reads_all_layers else board.workspace.person
+        reader = EVERYONE if self._request.reads_all_layers else board.workspace.person
         board.ledger.readers[edition.method] = reader
         posting.prepare()
         posting.post()

@@ -12,7 +12,7 @@ from pathlib import Path
 from allred.cytomine.server.metadata import Metadata, download
 from allred.cytomine.workspace import Workspace
 from allred.errors import AllredError
-from allred.methods import load_method, shipped_model
+from allred.methods import load_method
 from allred.methods.model_folder import MANIFEST, ModelFolder
 from allred.result import Run
 from allred.settings import MethodName
@@ -65,7 +65,7 @@ def model_of(workspace: Workspace, run: Run) -> tuple[bool, bytes | None]:
             suppress(AllredError),
             unpacked(model := chosen_model(replace(workspace, request=choice))) as path,
         ):
-            if ModelFolder.open(path or shipped_model(run.method)).hash == run.model_hash:
+            if load_method(run.method, path).model.hash == run.model_hash:
                 return True, model
     return False, None
 

@@ -18,6 +18,7 @@ from allred.cytomine.keeping import save_files
 from allred.cytomine.ontology import Ontology
 from allred.cytomine.publish.board import Board
 from allred.cytomine.publish.files import CELLS_FILE, linked_report, result_files
+from allred.cytomine.publish.ledger import EVERYONE
 from allred.cytomine.publish.posting import Posting
 from allred.cytomine.publish.properties import CORRECTIONS, Edition, dots_shown
 from allred.cytomine.publish.tumor_outline import plan_tumor_outline
@@ -29,8 +30,6 @@ from allred.reanalysis import revision_flags
 from allred.report.files import REPORT_HTML, RESULT_JSON
 from allred.report.wording import sentence
 from allred.result import Result
-
-_EVERYONE = 0
 
 
 def rescore(batch: Batch, decision: Decision | None = None) -> None:
@@ -113,7 +112,7 @@ class _Rescoring:
             save_files(request.out / str(self._image.id), {edition.file(n): f for n, f in kept.items()})
         if not request.dry_run:
             board.ledger.keep_last_word(edition.method, result)
-            board.ledger.readers[edition.method] = _EVERYONE if request.reads_all_layers else workspace.person
+            board.ledger.readers[edition.method] = EVERYONE if request.reads_all_layers else workspace.person
             posting.prepare()
             posting.post()
             # Another account's outline cannot be replaced, and a second one beside it would confuse.
@@ -141,5 +140,5 @@ def _reading_as_before(board: Board) -> Workspace:
     reader = board.ledger.readers.get(request.settings.method)
     if reader is None or request.layer is not None or request.reads_all_layers or reader == workspace.person:
         return workspace
-    request = dataclasses.replace(request, layer=reader or None, reads_all_layers=reader == _EVERYONE)
+    request = dataclasses.replace(request, layer=reader or None, reads_all_layers=reader == EVERYONE)
     return dataclasses.replace(workspace, request=request)

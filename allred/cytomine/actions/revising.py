@@ -13,7 +13,6 @@ from allred.cytomine.publish.board import Board
 from allred.cytomine.publish.dots import within
 from allred.cytomine.publish.files import result_files
 from allred.cytomine.publish.publishing import Publication
-from allred.errors import AllredError
 from allred.regions.areas import Role
 from allred.regions.roles import Vocabulary
 from allred.result import Result
@@ -25,8 +24,6 @@ class Revision:
     def __init__(self, board: Board, ontology: Ontology, edits: Edits) -> None:
         self._board, self._ontology, self._edits = board, ontology, edits
         workspace, published = board.workspace, edits.published
-        if published.is_array:
-            raise AllredError("It was scored as an array, whose cores are never pooled.")
         given = reanalysis.given_outlines(edits.automatic)
         self._recorded = {published.region_annotations[region.name]: region for region in given}
         self.regions = {key: each for key, each in self._recorded.items() if each.role is Role.INCLUDE}

@@ -94,7 +94,10 @@ def _labelled_slides(batch: Batch, options: TrainingOptions, reader: str | None)
 def _scored(board: Board, region_terms: RegionTerms) -> LabelledSlide:
     """What a manual score is taken to be of: the area of our last score, or else what would be scored now."""
     if MethodName.DEFAULT in board.ledger.runs:
-        regions = published_run(board, MethodName.DEFAULT)[1].outlines()
+        published, result = published_run(board, MethodName.DEFAULT)
+        if published.is_array:
+            raise AllredError("It is an array, so one manual score cannot describe it. Delete that property.")
+        regions = result.outlines()
     else:
         regions = list(region_terms.to_score(board.drawn, board.reviewed).values())
     return _slide(board, [region for region in regions if not region.role.is_example])

@@ -23,7 +23,7 @@ from allred.cytomine.server.faults import Refused
 from allred.cytomine.server.metadata import download
 from allred.errors import AllredError
 from allred.evaluation.cases import Case, Unit, own_reading, paired, refusal
-from allred.evaluation.study_cases import _cases
+from allred.evaluation.study_cases import cases_of
 from allred.evaluation.validation import Validation
 from allred.evaluation.validation import validate as validation_of
 from allred.evaluation.validation_files import validation_files
@@ -140,7 +140,7 @@ def _cores(board: Board, published: Published, record: ArrayRecord) -> Iterator[
 
     entries = [entry for entry in record.entries(slide.name) if entry.summary]
     urls = core_urls(board, record, published.user)
-    for core, case in zip(record.found, _cases(entries, Path()), strict=False):  # patients come last
+    for core, case in zip(record.found, cases_of(entries, Path()), strict=False):  # patients come last
         links = [f"reports/{board.image.id}-{core.name}.html"] * bool(workspace.request.out)
         own = [each for properties in compress(typed, core.outline.contains(centres)) for each in properties]
         yield _Subject(

@@ -24,6 +24,7 @@ from allred.result import Result, Summary
 
 FORMAT_VERSION = 3
 LEDGER_FILE = "allred-ledger.json.gz"
+EVERYONE = 0
 
 Dot = tuple[float, float, int, int]
 """x, y, grade and whether it is tumour, as in `Points`."""
@@ -67,7 +68,7 @@ class Ledger(Struct, kw_only=True):
     inherited: dict[str, tuple[int, list[Dot]]] = {}
     """By method: a layer, and the edits that it took over from the dots of another."""
     readers: dict[str, int] = {}
-    """By method: whose points the last rescore counted; 0 for every member's."""
+    """By method: whose points the last rescore counted, or `EVERYONE`."""
     last_words: dict[str, Summary] = {}
     """By method: the last result with an override, or with the record of one that was withdrawn."""
     values: dict[int, set[tuple[str, str]]] = {}
