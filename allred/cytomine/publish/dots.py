@@ -21,6 +21,8 @@ from allred.settings import SAME_NUCLEUS_UM
 SINGLE_POINTS = 1000
 # Of those, for review fields: a minute of a busy server, which also has the groups to store.
 _REVIEW_SHARE = 0.75
+# What a core's outline and its score cost a server, so that an array takes no longer to store than a section.
+_POINTS_FOR_A_CORE = 2
 _DOTS_IN_A_GROUP = 1000
 # Groups are about two thirds full, and the viewer drops the colours of a layer of 2,000 annotations.
 _MOST_FULL_GROUPS = 400
@@ -76,7 +78,7 @@ class Dots:
         singles = [mark for mark in old if mark.is_point]
         self.is_single |= self._are_dots_of(singles) & self.is_shown
 
-    def fill_review_fields(self, earlier: Sequence[Bounds]) -> list[Bounds]:
+    def fill_review_fields(self, earlier: Sequence[Bounds], core_count: int) -> list[Bounds]:
         """Make whole fields single. Those of an earlier run stay, since someone may be working in them."""
         if self.is_shown.sum() <= SINGLE_POINTS or self.is_single[self.is_shown].all():
             self.is_single |= self.is_shown
@@ -84,7 +86,7 @@ class Dots:
         shown = self.nuclei[self.is_shown]
         fields = [field for field in earlier if within(boxes([field]), shown).any()]
         self.is_single |= within(boxes(fields), self.nuclei) & self.is_shown
-        most = round(_REVIEW_SHARE * SINGLE_POINTS)
+        most = max(0, round(_REVIEW_SHARE * SINGLE_POINTS) - _POINTS_FOR_A_CORE * core_count)
         if 2 * (room := most - int(self.is_single.sum())) > most:
             size_px = self.run.width_px or 0, self.run.height_px or 0
             grouped = self.nuclei[self.is_shown & ~self.is_single]

@@ -8,6 +8,7 @@ import shapely
 from allred.cytomine.publish.board import Board
 from allred.cytomine.publish.dots import Dots, boxes, within
 from allred.cytomine.publish.marks import Mark, all_places
+from allred.cytomine.publish.posting import CORE_MARKS
 from allred.cytomine.publish.properties import Edition
 from allred.cytomine.server.annotations import Annotation, Bounds
 from allred.result import Result
@@ -37,7 +38,11 @@ class Drawing:
         self.dots = Dots(self.kinds[0], board.user, nuclei, result.run, grade_terms, is_shown, is_single)
         self.dots.keep_single(self._old_dots())
         earlier = [m.bounds for m in board.ledger.of(self.kinds[2], board.user) if not m.is_edited]
-        self.sample_fields, self.review_fields = sample_fields, self.dots.fill_review_fields(earlier)
+        cores = [
+            m for m in board.ledger.of(Edition(self._method).kind(CORE_MARKS), board.user) if not m.is_retired
+        ]
+        self.sample_fields = sample_fields
+        self.review_fields = self.dots.fill_review_fields(earlier, len(cores))
 
     def changes(self) -> tuple[int, int]:
         """How many dots would be added, and how many removed."""

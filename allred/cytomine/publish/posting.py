@@ -110,7 +110,7 @@ class Posting:
     def hosts_of(self, edition: Edition) -> list[Domain]:
         """What may carry an earlier score of that edition, and may be written on."""
         board = self._board
-        known = self._outlines | board.present
+        known = {copy.id: copy for copy in board.reviewed} | board.present
         ids = [host for host, values in board.ledger.values.items() if dict(values).keys() & edition.keys]
         hosts = [known[host] for host in ids if host in known]
         writable: list[Domain] = [host for host in hosts if board.workspace.may_write_on(host.user)]
