@@ -78,7 +78,7 @@ class Dots:
         singles = [mark for mark in old if mark.is_point]
         self.is_single |= self._are_dots_of(singles) & self.is_shown
 
-    def fill_review_fields(self, earlier: Sequence[Bounds], core_count: int) -> list[Bounds]:
+    def fill_review_fields(self, earlier: Sequence[Bounds], core_count: int = 0) -> list[Bounds]:
         """Make whole fields single. Those of an earlier run stay, since someone may be working in them."""
         if self.is_shown.sum() <= SINGLE_POINTS or self.is_single[self.is_shown].all():
             self.is_single |= self.is_shown
