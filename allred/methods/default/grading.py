@@ -48,10 +48,10 @@ class NuclearDab:
         # Saturated DAB can pass for pigment, and faint DAB for none. Among sure positives, density decides.
         support = np.maximum(sure_nearby, is_brown * sure_nearby.mean())
         is_stain = (support >= np.where(stained >= min_stained, *TUNING.sure_nearby)) & ~is_ink
-        # A deep violet nucleus measures as faintly brown, so the network is overruled only by clear brown.
-        is_stain &= (stained >= min_stained) | is_brown
 
         gain = contrast_gain(density[is_stain & is_brown], density[stained < min_stained])
+        # A deep violet nucleus measures as faintly brown, so the network is overruled only by clear brown.
+        is_stain &= (stained >= min_stained) | (max(gain, 1) * above_od >= TUNING.brown_od)
         od = (gain * own_od).round(3).astype(np.float32)
         never, always = parameters.stained_limits
         # Trust in a laboratory's brown does not reach what may be carbon: black, or grey on a blue nucleus.
