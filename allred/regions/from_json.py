@@ -27,6 +27,7 @@ _NO_NUMBER = re.compile(r": ?(NaN|-?Infinity)\b")
 _POINTS = (b'"Point"', b'"MultiPoint"')
 _CORES = ("tmacore", "tma_core", "tmacoreobject")
 _GRID_PLACE = re.compile(r"[A-Z]{1,2}-?\d+|\d+-?[A-Z]{1,2}|[A-Z]-[A-Z]")
+_OF_A_PERSON = re.compile(r"terms?(_?[nN]ames?)?|properties|name|label|description|class|tags?|comment")
 _STRUCTURE = ("type", "features", "collection", "geometry", "coordinates", "geometries", "nucleusGeometry")
 
 Members = dict[str, Raw]
@@ -57,6 +58,12 @@ def _leaves(stored: str | Raw, inherited: Labels, file_stem: str) -> Iterator[tu
             yield from _leaves(node["features"], inherited + labels_in(said), file_stem)
         elif "collection" in node:
             yield from _leaves(node["collection"], inherited, file_stem)
+        elif b'"childObjects"' in bytes(node.get("properties", b"")):
+            # QuPath's hierarchy. What lies inside an outline has labels of its own.
+            properties = _members(node["properties"])
+            children = properties.pop("childObjects", "[]")
+            yield node | {"properties": Raw(msgspec.json.encode(properties))}, inherited
+            yield from _leaves(children, inherited, file_stem)
         else:
             yield node, inherited
 
@@ -71,7 +78,11 @@ def _from_cytomine(nodes: list[Members]) -> Drawing:
             said = _said(node)
             # The server's own records hold much else, and their `class` is Java's.
             if "image" in node:
-                said = {key: said.get(key) for key in ("term", "properties", "name", "label", "description")}
+                said = {
+                    key: value
+                    for key, value in said.items()
+                    if _OF_A_PERSON.fullmatch(key) and not str(value).startswith("be.cytomine")
+                }
             outlines.append(Outline(shape, f"Annotation {number}" if number else "", labels_in(said)))
             images.add(str(_value(node, "image")))
     check_one_image(images)
@@ -97,16 +108,23 @@ def _from_geojson(leaves: list[tuple[Members, Labels]]) -> Drawing:
     outlines = [_outline(*leaves[number - 1], stored, kind, number) for number, stored, kind in drawn]
     if is_from_qupath:
         return Drawing(outlines, (RegionFrame.QUPATH,))
-    # Cytomine's own GeoJSON has no `properties` member, but a script may leave that out too.
-    if all("geometry" in node and "properties" not in node for node, _ in leaves):
-        return Drawing(outlines, (RegionFrame.QUPATH, RegionFrame.TOP_LEFT, RegionFrame.CYTOMINE))
-    return Drawing(outlines, (RegionFrame.QUPATH, RegionFrame.TOP_LEFT))
+    # Cytomine's own GeoJSON has y up, and no property but this for a term. A script may write the same.
+    keys = {key for node, _ in leaves for key in _properties(node)}
+    y_down = RegionFrame.QUPATH, RegionFrame.TOP_LEFT
+    if keys == {"path_class_name"}:
+        return Drawing(outlines, (RegionFrame.CYTOMINE, *y_down))
+    is_bare = not keys and all(
+        "geometry" in node and node.get("properties") != Raw(b"null") for node, _ in leaves
+    )
+    return Drawing(outlines, (*y_down, RegionFrame.CYTOMINE) if is_bare else y_down)
 
 
 def _outline(node: Members, inherited: Labels, stored: bytes, kind: str, number: int) -> Outline:
     shape, properties = _shape(stored, number), _properties(node)
     name = str(properties.get("name") or "").strip()
     labels = labels_in(_said(node)) + labels_in(_said(_members(stored))) + inherited
+    if any(labels_in(_said(part)) != Labels() for part in _parts(stored)):
+        raise RegionFileError(f"has labels on the parts of object {number}. Make each part a feature.")
     if kind not in _CORES:
         return Outline(shape, name, labels)
     metadata = properties["metadata"] if isinstance(properties.get("metadata"), dict) else {}
@@ -114,6 +132,10 @@ def _outline(node: Members, inherited: Labels, stored: bytes, kind: str, number:
     remarks = tuple(text for text in labels.remarks if text != case_id and not _GRID_PLACE.fullmatch(text))
     core = GridCore(name, shape, "missing" in labels.classes, case_id)
     return Outline(shape, name, Labels(labels.classes, remarks), core)
+
+
+def _parts(stored: bytes) -> list[Members]:
+    return msgspec.json.decode(_members(stored).get("geometries", b"[]"), type=list[Members])
 
 
 def _stored_geometry(node: Members, number: int) -> bytes:

@@ -27,9 +27,9 @@ def read(text: str, placement: Placement | None) -> Drawing:
         root = fromstring(text.strip())
         if root.tag == "ASAP_Annotations":
             outlines = list(_from_asap(root))
-        elif root.tag == "Annotations":
+        elif root.tag == "Annotations" and root.find(".//V") is None:  # HALO's vertices
             outlines = list(_from_imagescope(root))
-        elif root.tag == "annotations":
+        elif root.tag == "annotations" and root.find("version") is None:  # CVAT's
             outlines = list(_from_ndpa(root, placement))
         else:
             raise RegionFileError(
@@ -94,7 +94,7 @@ def _from_ndpa(root: Element, placement: Placement | None) -> Iterator[Outline]:
             raise ValueError(f"its unit is {unit!r}")
         for annotation in view.iterfind("annotation"):
             kind, title = annotation.get("type", ""), view.findtext("title", "").strip()
-            if kind in ("pin", "pointer", "linearmeasure"):
+            if kind in ("pin", "pointer", "linear", "linearmeasure"):
                 continue
             points = [annotation] if kind == "circle" else annotation.iterfind("pointlist/point")
             nm = _vertices((point.findtext("x", ""), point.findtext("y", "")) for point in points)

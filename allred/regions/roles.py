@@ -24,8 +24,7 @@ Meaning = Role | NoRole
 
 # Normal glands are a control only when someone says so; a negative control is no check of the stain.
 _PHRASES: dict[Meaning, str] = {
-    Role.INCLUDE: "tumor, invasive, invasive tumor, invasive carcinoma, invasive cancer, carcinoma, cancer, "
-    "invasive ductal carcinoma, invasive lobular carcinoma, idc, ilc, metastasis, metastases, include",
+    Role.INCLUDE: "tumor, include",
     Role.CONTROL: "control, internal control, external control, positive control, on slide control, "
     "normal control",
     Role.EXCLUDE: "ignore, exclude, excluded, exclusion, stroma, immune cell, lymphocyte, necrosis, dcis, "
@@ -36,18 +35,28 @@ _PHRASES: dict[Meaning, str] = {
     NoRole.NOTE: "note",
 }
 _MEANINGS = {phrase: meaning for meaning, phrases in _PHRASES.items() for phrase in phrases.split(", ")}
+# Any of these together are tumour. A ductal or lobular carcinoma may be in situ, unless it says otherwise.
+_TUMOR_WORD = "(tumor|invasive|carcinoma|cancer|idc|ilc|metastas[ie]s)s?"
+_TUMOR = re.compile(
+    rf"(?=.*\b{_TUMOR_WORD}\b)(?!(?!.*invasive).*(ductal|lobular))"
+    rf"(({_TUMOR_WORD}|breast|ductal|lobular|nst|cells?|nests?|component|whole|main|primary|viable)\b ?)+"
+)
 # What programs call an outline by default, and words that only say which one it is.
 _FILLER = re.compile(
-    r"\b((region|roi|area|field|core|block|fragment|biopsy|section|hot ?spot|annotation|outline)s?( [a-z]\b)?"
+    r"\b((region|area)s? of interest"
+    r"|(region|roi|area|field|core|block|fragment|biopsy|section|hot ?spot|annotation|outline)s?( [a-z]\b)?"
     r"|annotation group|group|layer|default|unclassified|unnamed|untitled|none|null|feature|shape|selection"
     r"|(multi)?polygon|polyline|rectangle|ellipse|circle|freehand|spline"
     r"|left|right|top|bottom|upper|lower|middle)\b"
 )
 # In free text these overrule nothing, but they put a class of Tumor in doubt.
 _NOT_TUMOR = re.compile(
-    rf"\b({_PHRASES[Role.EXCLUDE].replace(', ', '|')}|no|not|ctrl)s?\b"
-    r"|\b([ck]ontrol|temoin|ne[ck]ro|normal|benign|e?strom)"
+    rf"\b({_PHRASES[Role.EXCLUDE].replace(', ', '|')}|not|non|ctrl|c?cis|adh|skip|omit)s?\b"
+    r"|\b(no (tumor|invas|cancer|carcin)|[ck]ontrol|temoin|ne[ck]ro|normal|benign|e?strom|exclu|ignor"
+    r"|intraduct|tonsil|aus(ge)?schl|kein|nicht|контрол)|対照|对照|대조"
 )
+# A question mark, a minus that joins no words, or a symbol such as a cross, can reverse a label.
+_DOUBT = re.compile(r"[?!¬≠×\u2600-\u27bf\U0001f300-\U0001faff]|^\W*[-\u2212]|[-\u2212]\W*$")
 FIRST_WINS = Role.CONTROL, Role.EXCLUDE, Role.STROMA_EXAMPLE, Role.TUMOR_EXAMPLE, Role.INCLUDE, NoRole.NOTE
 _CHOICES = "Tumor, Exclude, Control or Note"
 
@@ -60,7 +69,7 @@ class Vocabulary:
         self._own: dict[str, Meaning] = {}
         for entry in filter(str.strip, ";".join(entries).split(";")):
             label, _, class_name = entry.rpartition("=")
-            meaning = _MEANINGS.get(_words(class_name))
+            meaning = _listed(_words(class_name))
             if not label.strip() or meaning is None or self._own.setdefault(_key(label), meaning) != meaning:
                 raise AllredError(
                     f"{option} cannot be {entry.strip()!r}. Give each label once, as LABEL=CLASS, where the "
@@ -80,16 +89,20 @@ class Vocabulary:
             meanings = [self.meaning(part) for part in [base, *(d for d in derived if not is_stain(d))]]
             first = next((each for each in FIRST_WINS if each in meanings), NoRole.UNSPECIFIED)
             return None if None in meanings and first not in (Role.CONTROL, Role.EXCLUDE) else first
-        if not words or "?" in label:
+        if not words or _DOUBT.search(label):
             return None
         if not (phrase := " ".join(_FILLER.sub("", words).split())):
             return NoRole.UNSPECIFIED
-        known = _MEANINGS.get(phrase) or _MEANINGS.get(phrase.removesuffix("s"))
-        return known or (Role.EXCLUDE if label.endswith("*") else None)
+        if known := _listed(phrase):
+            return known
+        if (spaced := re.sub("(?<=[a-z])(?=[A-Z])", " ", label)) != label:
+            return self.meaning(spaced)
+        return Role.EXCLUDE if label.endswith("*") else None
 
     def meaning_of(self, labels: Labels) -> Meaning:
         """What all the labels of one outline say together."""
-        said = {text: self.meaning(text) for text in (*labels.classes, *labels.remarks)}
+        asides = (text for text in labels.asides if _NOT_TUMOR.search(_words(text)))
+        said = {text: self.meaning(text) for text in (*labels.classes, *labels.remarks, *asides)}
         meaning = next((each for each in FIRST_WINS if each in said.values()), NoRole.UNSPECIFIED)
         tumor = next((text for text in said if said[text] is Role.INCLUDE), None)
         is_classed = any(said[text] is meaning for text in labels.classes)
@@ -152,6 +165,11 @@ def is_stain(text: str) -> bool:
     """Such as Positive or 2+, which describes nuclei and does not doubt that they are tumour."""
     label = parse_label(text)
     return label is not None and label.positive >= 0 and label.tumor != 0
+
+
+def _listed(phrase: str) -> Meaning | None:
+    known = _MEANINGS.get(phrase) or _MEANINGS.get(phrase.removesuffix("s"))
+    return known or (Role.INCLUDE if _TUMOR.fullmatch(phrase) else None)
 
 
 def _key(label: str) -> str:

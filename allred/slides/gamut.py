@@ -15,7 +15,11 @@ _LEAST_BALANCE = 0.6
 _MOST_BLUE_OVER_RED = 1.33
 _GREEN_OVER_OTHERS = (0.87, 1.22)
 _DIMMEST_WHITE = 130
-_DARK_GROUND, _GREY_GROUND = 90, 0.3
+_DARK_GROUND, _GREY_GROUND = 100, 0.3
+# Skewness of local contrast, which is positive where spots are bright. Between packed brown nuclei the gaps
+# are bright spots too, and give up to 0.8; their blue is 0.72 of their red or less.
+_BRIGHT_SPOTS, _BRIGHT_SPOTS_ON_BROWN = 0.2, 1.0
+_BROWN_GROUND = 0.8
 
 # Hues are angles around grey, in optical density, so that a vivid scan has those of a dull one. DAB lies at
 # -20 to 30, and haematoxylin at 130 (violet) to 190 (sky blue). Mixtures pass through purple, never green.
@@ -36,6 +40,14 @@ _PALE_NUCLEUS_OD = 0.55
 # of 1.5 or more, but where DAB is so dense that it turns a violet black.
 _PALEST_BROWN_OVER_BLUE = 0.7
 _VIOLET_HUE = 155
+# With red and blue exchanged, strong DAB turns navy, and haematoxylin a pale pink or orange. A name, hues,
+# densities and least saturation, and the largest share of nuclei. Real tissue gives 0.1, or 0.55 in orange.
+_FOREIGN_NUCLEI = (
+    ("a darker blue than a counterstain", _BLUE, (0.6, np.inf), 0.25, 0.3),
+    ("a darker blue than a counterstain", (_VIOLET_HUE, _BLUE[1]), (0.5, np.inf), 0.2, 0.45),
+    ("pink", (33, 65), (0, 0.33), 0.3, 0.4),
+    ("a pale orange, with no counterstain", (-40, 65), (0, 0.3), 0.5, 0.65),
+)
 _LEAST_NUCLEI, _LEAST_BROWN_SHARE = 10, 0.1
 _NUCLEUS_CONTRAST_OD = 0.04
 
@@ -53,11 +65,19 @@ def is_near_white(white_rgb: tuple[int, int, int]) -> bool:
 
 
 def has_dark_ground(samples: Sequence[Rgb]) -> bool:
-    """As in a negative of the picture. Tissue that is mostly so dark is brown with DAB, not grey."""
+    """As in a negative of the picture. Tissue that is mostly so dark is brown, and its nuclei are darkest."""
     pixels = np.concatenate([sample[::3, ::3].reshape(-1, 3) for sample in samples])
-    lit = pixels[pixels.max(axis=1) > BLACK]
-    usual = np.median(lit, axis=0) if len(lit) else np.zeros(3)
-    return bool(usual.max() < _DARK_GROUND and np.ptp(usual) < _GREY_GROUND * usual.max())
+    lit = pixels[is_lit := pixels.max(axis=1) > BLACK]
+    if not len(lit) or np.median(grey := lit.mean(axis=1)) >= _DARK_GROUND:
+        return False
+    if np.ptp(usual := np.median(lit, axis=0)) < _GREY_GROUND * usual.max():
+        return True
+    greys = (sample.mean(axis=2) for sample in samples)
+    spots = [(cv2.GaussianBlur(each, (0, 0), 2) - cv2.blur(each, (31, 31)))[::3, ::3] for each in greys]
+    contrast = np.concatenate(spots, axis=None)[is_lit]
+    red, _, blue = np.median(lit[grey <= np.percentile(grey, 35)], axis=0)
+    least = _BRIGHT_SPOTS_ON_BROWN if blue < _BROWN_GROUND * red else _BRIGHT_SPOTS
+    return bool(np.mean(contrast**3) > least * np.mean(contrast**2) ** 1.5)
 
 
 def impossible_tissue(samples: Sequence[Density], stained: Density) -> str | None:
@@ -79,7 +99,11 @@ def impossible_tissue(samples: Sequence[Density], stained: Density) -> str | Non
     nuclei = np.concatenate(list(map(_nuclei, samples)))
     if len(nuclei) < _LEAST_NUCLEI:
         return None
-    is_pale = np.percentile(nuclei.mean(axis=1), 90) < _PALE_NUCLEUS_OD
+    hue, saturation, density = _hue(nuclei), _saturation(nuclei), nuclei.mean(axis=1)
+    for name, arc, densities, least_saturation, most in _FOREIGN_NUCLEI:
+        if np.mean(_within(hue, arc) & _within(density, densities) & (saturation > least_saturation)) > most:
+            return f"Many of the nuclei are {name}"
+    is_pale = np.percentile(density, 90) < _PALE_NUCLEUS_OD
     if is_pale and np.percentile(stained[:, 2] / stained[:, 0].clip(0.01), 1) > _BROWNEST_BLUE:
         return "Nothing in the tissue is blue"
     return "The brown nuclei are far paler than the blue ones" if _has_stains_exchanged(nuclei) else None
@@ -120,5 +144,5 @@ def _hue(pixels: Density) -> Density:
     return (degrees - _BROWN[0]) % 360 + _BROWN[0]
 
 
-def _within(hue: Density, arc: tuple[int, int]) -> NDArray[np.bool_]:
-    return (hue >= arc[0]) & (hue < arc[1])
+def _within(values: Density, span: tuple[float, float]) -> NDArray[np.bool_]:
+    return (values >= span[0]) & (values < span[1])

@@ -43,7 +43,7 @@ def stain_flags(
     if is_strongly_coloured(white_rgb):
         return [not_white]
     if has_dark_ground(samples):
-        return [_impossible("The background is dark grey")]
+        return [_impossible("The background is dark, as in a negative of the picture")]
 
     # No lamp is magenta. Where the clearest gaps are, they hold eosin, which must not be taken out as white.
     red, green, blue = colour.white_rgb

@@ -46,6 +46,8 @@ PLACES = {
     "any key": lambda label: feature(Gewebe=label, author="Ann", createdAt="2026-01-02T10:00:00Z"),
     "key beside bookkeeping": lambda label: feature(pathologist_diagnosis=label),
     "deep": lambda label: feature(metadata={"findings": [{"text": label}]}),
+    "HistomicsUI's user": lambda label: feature(normal=[0, 0, 1], user={"tissue": label, "name": "Ann"}),
+    "object type": lambda label: feature(object_type=label),
     "list": lambda label: feature(tags=[label]),
     "flag": lambda label: feature(**{label: True}),
     "feature": lambda label: feature() | {"title": label},
@@ -87,6 +89,11 @@ def test_no_unknown_word_under_any_key_is_scored(read, word, key, depth):
         {"group": "Tumor", "annotation": {"name": "review"}},
         {"class": "Tumor: 2+"},
         {"is_tumor": 1},
+        {"type": "rectangle", "center": [9, 9, 0], "height": 4, "rotation": 0, "normal": [0, 0, 1]},
+        {"name": "Region of interest", "source": "manual", "valid": True},
+        {"name": "Invasive breast carcinoma (NST)"},
+        {"name": "TumorCells"},
+        {"class": "Tumor", "name": "Biopsy no. 2", "reviewed": False},
     ],
 )
 def test_what_programs_write_and_names_beside_a_class_are_no_obstacle(read, properties):
@@ -94,7 +101,11 @@ def test_what_programs_write_and_names_beside_a_class_are_no_obstacle(read, prop
 
 
 @pytest.mark.parametrize(
-    "properties", [{"tumor": False}, {"isTumor": 0}, {"exclude": "yes"}, {"class": "Tumor", "label": "DCIS"}]
+    "properties",
+    [
+        *({"tumor": False}, {"isTumor": 0}, {"exclude": "yes"}, {"class": "Tumor", "label": "DCIS"}),
+        *({"score": False}, {"necrosis": 1}, {"dcis": 1.0}, {"reader_2": "DCIS"}),
+    ],
 )
 def test_other_ways_to_leave_out(read, properties):
     assert roles(read(feature(**properties))) == ["exclude"]
@@ -105,6 +116,14 @@ def test_other_ways_to_leave_out(read, properties):
     [
         ({"class_id": 2}, "label '2'"),
         ({"name": "N"}, "label 'N'"),
+        ({"code": "8500/2"}, "label '8500/2'"),
+        ({"tumeur": False}, "label 'tumeur false'"),
+        ({"Kontrolle": 1}, "label 'kontrolle'"),
+        ({"name": "Ductal carcinoma"}, "label 'Ductal carcinoma'"),
+        ({"name": "(-) control"}, "not clear"),
+        ({"name": "Tumor ✗"}, "not clear"),
+        ({"class": "Tumor", "diagnosis": "CCIS"}, "label 'CCIS'"),
+        ({"class": "Tumor", "name": "kein Tumor"}, "both"),
         ({"class": "Tumor?"}, r"label 'Tumor\?'"),
         ({"class": "Tumor: CCIS"}, "label 'Tumor: CCIS'"),
         ({"group": "Tumor", "label": "CCIS"}, "label 'CCIS'"),
@@ -163,6 +182,25 @@ def test_a_hand_may_slip_but_an_overlap_or_a_second_tracing_stays_left_out(read)
     assert scored_at(with_tumor(200, 300, 600, 500), 300, 500) == [False, True]
     assert scored_at(with_tumor(0, 0, 400, 800), 300) == [False]
     assert scored_at(with_tumor(3, 0, 402, 800), 300) == [False]
+
+
+def test_the_children_in_qupaths_hierarchy_keep_their_own_labels(read):
+    child = feature(LEFT.buffer(-100), objectType="annotation", classification={"name": "DCIS"})
+    file = read(feature(objectType="annotation", classification={"name": "Tumor"}, childObjects=[child]))
+    assert scored_at(file, 50, 200, 600) == [True, False, False]
+
+
+def test_labels_on_the_parts_of_a_geometry_are_refused(read):
+    with pytest.raises(AllredError, match="labels on the parts"):
+        read({"type": "GeometryCollection", "geometries": [mapping(LEFT) | {"label": "DCIS"}]})
+
+
+def test_a_class_added_to_cytomines_json_is_not_taken_for_the_servers(read):
+    records = [
+        {"image": 3, "location": LEFT.wkt, "class": "be.cytomine.domain.ontology.UserAnnotation"},
+        {"image": 3, "location": RIGHT.wkt, "class": "DCIS"},
+    ]
+    assert roles(read(records)) == ["include", "exclude"]
 
 
 def test_a_microarray_grid(read):

@@ -1,5 +1,7 @@
 """Wrong colours, pixel sizes and frames are declined, and what is merely unusual is not."""
 
+import json
+
 import cv2
 import numpy as np
 import pytest
@@ -32,10 +34,17 @@ def test_damaged_colour_is_declined(damage):
     assert code in ("impossible_colour", "wrong_stain", "not_brightfield")
 
 
-@pytest.mark.parametrize(("percent", "cause"), [(0, "Nothing in the tissue is blue"), (30, "far paler")])
-def test_red_and_blue_exchanged(percent, cause):
-    stained = draw_slide(500, 500, percent_positive=percent, grade_shares=(0, 0, 1)).pixels
-    assert cause in analyzed(stained[..., ::-1]).flags[0].message
+@pytest.mark.parametrize(
+    ("percent", "grades"), [(0, (0, 0, 1)), (30, (1, 1, 1)), (30, (0, 0, 1)), (100, (0, 0, 1))]
+)
+def test_red_and_blue_exchanged(percent, grades):
+    shares = tuple(np.divide(grades, sum(grades)))
+    stained = draw_slide(500, 500, percent_positive=percent, grade_shares=shares).pixels
+    assert refusals(analyzed(stained[..., ::-1])) == ["impossible_colour"]
+
+
+def test_a_negative_with_no_glass_is_declined(pixels):
+    assert "as in a negative" in analyzed(~pixels).flags[0].message
 
 
 def test_the_false_colours_of_an_image_server_are_blamed_on_the_background(pixels):
@@ -91,4 +100,11 @@ def test_an_open_frame_is_declined_only_where_the_status_depends_on_it(pixels, t
     halves = np.vstack([pixels, blue])
     assert refusals(analyzed(halves, regions=tmp_path / "top.wkt")) == ["frame_doubtful"]
     assert analyzed(halves, regions=tmp_path / "top.top-left.wkt").status == "positive"
+    # As Cytomine's viewer exports the top half, with a term and without.
+    shape = {"type": "Polygon", "coordinates": [[[0, 1280], [640, 1280], [640, 680], [0, 680], [0, 1280]]]}
+    for properties in {"path_class_name": "Tumor"}, {}:
+        (export := tmp_path / "a.geojson").write_text(
+            json.dumps({"geometry": shape, "properties": properties})
+        )
+        assert refusals(analyzed(halves, regions=export)) == ["frame_doubtful"]
     assert analyzed(np.vstack([pixels, pixels]), regions=tmp_path / "top.wkt").status == "positive"

@@ -126,6 +126,23 @@ def test_a_second_scene_of_any_shape_is_not_dropped(tmp_path, write):
         described(tmp_path / "two")
 
 
+def test_neither_the_same_shape_nor_a_word_in_its_name_hides_a_scene(tmp_path):
+    def on_glass(pixels):
+        scene, middle = np.full_like(pixels, 250), slice(3 * len(pixels) // 10, 7 * len(pixels) // 10)
+        scene[middle] = pixels[middle] // 4
+        return scene
+
+    write_pages(
+        tmp_path / "alike", on_glass(texture(400, 1200)), on_glass(texture(200, 600, seed=1)), ome=True
+    )
+    with tifffile.TiffWriter(tmp_path / "named", ome=True) as tiff:
+        for pixels, name in (PIXELS, "ER"), (OTHER, "double label 2"), (OTHER[:60], "a.svs - macro image"):
+            tiff.write(pixels, metadata={"Name": name})
+    for name in "alike", "named":
+        with pytest.raises(AllredError, match="2 separate images"):
+            described(tmp_path / name)
+
+
 @pytest.mark.parametrize("ome", [False, True])
 def test_smaller_copies_need_no_mark(tmp_path, ome):
     thumbnail = cv2.resize(PIXELS, (57, 39), interpolation=cv2.INTER_AREA)

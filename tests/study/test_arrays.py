@@ -204,3 +204,10 @@ def test_real_cores_score_as_they_do_alone(data, score, rows, out, tmp_path):
         alone = analyze(build_array({(0, 0): core}, pixel_um=0.23, white=glass)[0])
         in_array = read_summary(out / "real.tif" / name / "result.json")
         assert in_array.counts.percent_positive == pytest.approx(alone.counts.percent_positive, abs=3)
+
+
+def test_a_wrong_pixel_size_declines_each_core():
+    slide, _ = build_array({(row, column): drawn_core(40) for row in (0, 1) for column in (0, 1)})
+    array = Microarray(slide, Settings(pixel_size_um=1.2))
+    result = array.score(array.layout().cores[0]).result
+    assert "pixel_size_doubtful" in [flag.code for flag in result.flags if flag.declines]

@@ -10,13 +10,18 @@ from allred.slides.pixel_size import COARSEST_UM
 from allred.slides.readers.pyramid import Level
 from allred.slides.slide import Box, PixelSize
 
+# Not where it is part of a scene's own name, as in "double label 2". Aperio gives the size after it.
 _SIDE_IMAGE = re.compile(
-    r"(?<![a-z])(label|macro|thumbnail|overview|preview)(image)?(?![a-z])", re.IGNORECASE
+    r"(?<![a-z])(label|macro|thumbnail|overview|preview)([ _]?image)?(\W*$|\s+\d+x\d+|\s*[|;])"
+    r"|^\W*(label|macro|thumbnail|overview|preview)(image)?(?![a-z])",
+    re.IGNORECASE | re.MULTILINE,
 )
 _WINDOWS_A_SIDE = 4
 _WINDOW_PX = 96
 _LARGEST_READ_PX = 1024
-_LEAST_CORRELATION = 0.7
+_DETAILED_PX = 24
+# Of the contrast. Unrelated images give 1 or more.
+_MOST_DIFFERENCE = 0.55
 _NOISE_LEVELS = 3
 
 
@@ -48,9 +53,14 @@ def is_copy(small: Level, large: Level) -> bool:
             Box(*np.ravel([at * factor, (at + side_px) * factor]).astype(int).tolist()) for at in corners
         )
         windows = [cv2.resize(level.read(box, 1), (6, 6), interpolation=cv2.INTER_AREA) for box in boxes]
-        return np.mean(windows, axis=-1).ravel()
+        return np.array(windows, float)
 
     first, second = seen(small, 1), seen(large, step)
     if np.abs(first - second).max() <= _NOISE_LEVELS:
         return True
-    return bool(first.std() and second.std() and np.corrcoef(first, second)[0, 1] >= _LEAST_CORRELATION)
+    if np.std(first - second) >= _MOST_DIFFERENCE * max(first.std(), second.std()):
+        return False
+    # Two cores have the same glass around them, so the detail must agree too, where there is any to see.
+    *own, differing = (each.std(axis=(1, 2)).mean(axis=1) for each in (first, second, first - second))
+    has_detail = ((detail := np.maximum(*own)) > _NOISE_LEVELS) & (side_px.min() >= _DETAILED_PX)
+    return bool(2 * np.sum(has_detail & (differing > _MOST_DIFFERENCE * detail)) <= has_detail.sum())

@@ -15,6 +15,7 @@ from shapely.geometry.base import BaseGeometry
 from allred.cores import granted_cores
 from allred.errors import AllredError
 from allred.methods import load_method
+from allred.methods.nuclear_size import size_flags
 from allred.pipeline import Analyzer
 from allred.regions.areas import Region, Role, has_role, polygons_of
 from allred.regions.files import GridCore
@@ -62,6 +63,7 @@ class Microarray:
         cv2.setNumThreads(1)
         with ThreadPoolExecutor(self._threads) as pool:
             self.survey = Survey.of(self._view(slide), self._pixel_size, pool.map)
+            self._size_flags = size_flags(self._view(slide), self.survey, self._pixel_size, pool.map)
         self._locator = shrunk_to(self.survey.tissue.overview, _LOCATOR_PX)
 
     def layout(self, grid: Sequence[GridCore] = ()) -> Layout:
@@ -144,8 +146,10 @@ class Microarray:
         white_rgb = self.survey.colour.white_rgb
         samples = [view.read(Box(*map(int, [*at, *(at + sides)])), white_rgb) for at in corners.clip(0)]
         colour = SlideColour(white_rgb, haematoxylin(samples, white_rgb))
-        flags = stain_flags(self._locator[::4, ::4], samples, colour)
-        return replace(self.survey, tissue=tissue, colour=colour, samples=samples, flags=flags)
+        flags = stain_flags(self._locator[::4, ::4], samples, colour, view.pixel_area_um2**0.5)
+        return replace(
+            self.survey, tissue=tissue, colour=colour, samples=samples, flags=flags + self._size_flags
+        )
 
     def _on_slide(self, result: Result, box: Box, core: Core, flags: Sequence[Flag]) -> Result:
         def moved(wkt: str | None) -> str:
