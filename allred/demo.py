@@ -14,7 +14,7 @@ from allred.stains import DAB, HAEMATOXYLIN
 
 _WHITE_RGB = (243, 242, 244)
 _TUMOR_SPACING_UM = 13.5
-_STROMA_SPACING_UM = 30.0
+_STROMA_SPACING_UM = {False: 30.0, True: 19.0}  # by whether it is reactive
 _NEST_UM = 45.0
 # By grade; each DAB density lies midway between two grade limits.
 _DAB_OD = (0.0, 0.30, 0.50, 0.85)
@@ -71,6 +71,7 @@ def draw_slide(
     grade_shares: tuple[float, float, float] = (1, 1, 1),
     pixel_size_um: float = 0.5,
     stroma_share: float = 0.3,
+    is_reactive: bool = False,
     glass_um: float = 0.0,
     seed: int = 0,
 ) -> DrawnSlide:
@@ -78,6 +79,7 @@ def draw_slide(
 
     `percent_positive` of the tumour nuclei are stained, divided into weak, moderate and strong by
     `grade_shares`. `stroma_share` of the tissue is stroma, whose nuclei are unstained and not tumour.
+    Reactive stroma has more cells, and fibres that sweep around the nests.
     `glass_um` is the width of a bare border.
     """
     rng = np.random.default_rng(seed)
@@ -85,21 +87,23 @@ def draw_slide(
     tissue = canvas.tissue(glass_um)
     relief = canvas.noise(_NEST_UM)
     nests = tissue & (relief >= np.quantile(relief, stroma_share))
-    canvas.paint_background(nests, tissue & ~nests)
+    canvas.paint_background(nests, tissue & ~nests, relief if is_reactive else None)
 
     tumor = canvas.scatter(_TUMOR_SPACING_UM, nests, clearance_um=4.0, jitter=0.15)
-    stromal = canvas.scatter(_STROMA_SPACING_UM, tissue & ~nests, clearance_um=6.0, jitter=0.33)
+    stromal = canvas.scatter(_STROMA_SPACING_UM[is_reactive], tissue & ~nests, clearance_um=6.0, jitter=0.33)
     grades = _grades(len(tumor), percent_positive, grade_shares, rng)
     for centre_px, grade in zip(tumor, grades, strict=True):
         radius_um, stretch = rng.uniform(4.0, 4.9), rng.uniform(1.0, 1.2)
         haematoxylin_od = _HAEMATOXYLIN_OD[grade] * rng.uniform(0.85, 1.15)
         dab_od = _DAB_OD[grade] * rng.uniform(0.94, 1.06)
         canvas.paint_nucleus(centre_px, radius_um, stretch, rng.uniform(0, np.pi), haematoxylin_od, dab_od)
+    along = is_reactive * (np.arctan2(*np.gradient(relief)) + np.pi / 2)
     for centre_px in stromal:
+        column, row = centre_px.astype(int)
         if rng.random() < 0.3:  # a lymphocyte
             canvas.paint_nucleus(centre_px, 2.6, 1.0, 0.0, 0.8, 0.0)
         else:
-            canvas.paint_nucleus(centre_px, 2.9, 1.8, rng.normal(0, 0.3), 0.5, 0.0)
+            canvas.paint_nucleus(centre_px, 2.9, 1.8, rng.normal(along[row, column], 0.3), 0.5, 0.0)
 
     truth = Cells.concatenate(
         Cells.of(tumor[:, 0], tumor[:, 1], grades), Cells.of(stromal[:, 0], stromal[:, 1], 0, tumor=False)
@@ -143,9 +147,13 @@ class _Canvas:
         across, down = (np.minimum(np.arange(n), np.arange(n)[::-1]) * self.pixel_um for n in self.size_px)
         return np.minimum.outer(down, across) >= glass_um * (1.4 + 0.2 * self.noise(70.0).clip(-2, 2))
 
-    def paint_background(self, nests: NDArray[np.bool_], stroma: NDArray[np.bool_]) -> None:
+    def paint_background(
+        self, nests: NDArray[np.bool_], stroma: NDArray[np.bool_], relief: Plane | None
+    ) -> None:
+        """Fibres follow the contours of `relief`, or else lie level."""
         cytoplasm = 0.115 + 0.022 * self.noise(5.0) + 0.016 * self.noise(1.3)
-        collagen = (0.065 + 0.028 * self.noise(1.8, 9) + 0.014 * self.noise(9.0, 3)).clip(0)
+        fibres = self.noise(1.8, 9) if relief is None else np.sin(20 * relief + 2.6 * self.noise(6.0))
+        collagen = (0.065 + 0.028 * fibres + 0.014 * self.noise(9.0, 3)).clip(0)
         self.haematoxylin += self.blurred(nests, 1.0) * cytoplasm + self.blurred(stroma, 1.0) * collagen
         self.dab += 0.22 * self.haematoxylin
 

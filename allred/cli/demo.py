@@ -24,7 +24,15 @@ def demo(out: OutOption = Path("demo")) -> None:
 
     check_writable(out)
     with progress_bar("Scoring") as show:
-        drawn = draw_slide(2400, 1700, percent_positive=75, grade_shares=(2, 4, 4), glass_um=40)
+        drawn = draw_slide(
+            2400,
+            1700,
+            percent_positive=75,
+            grade_shares=(2, 4, 4),
+            stroma_share=0.55,
+            is_reactive=True,
+            glass_um=40,
+        )
         image = drawn.save(out / drawn.name)
         outline = shapely.Point(1000, 850).buffer(660) | shapely.Point(1650, 780).buffer(560)
         tumor = Region(outline.buffer(200).buffer(-200) - shapely.Point(1700, 700).buffer(150), "Tumour")
