@@ -57,7 +57,7 @@ def test_it_creates_its_terms_and_scores_any_members_outline(any_lab):
     assert terms_of(lab, outline) == {"Scored PR"}
     assert lab.graded_dots(image) == lab.tumor_nuclei(image)
     assert analyses(lab) == 2
-    assert len(lab.terms) == len({term["name"] for term in lab.terms.values()}) == 21
+    assert len(lab.terms) == len({term["name"] for term in lab.terms.values()}) == 26
 
 
 def test_bad_requests_are_answered_once_and_the_service_goes_on(lab):
