@@ -21,13 +21,13 @@ from allred.methods.interface import FEATURES, Columns, Method
 from allred.methods.nuclear_size import size_flags
 from allred.regions.areas import Region, Role, has_role, with_islands_cut_out, with_unique_names
 from allred.regions.coverage import area_mm2, blocks_to_read, share_on_tissue
-from allred.regions.files import RegionFile, read_region_file
 from allred.regions.nuclei import decided_by_examples, pieces_of, rows_in_regions
+from allred.regions.region_file import RegionFile, read_region_file
 from allred.result import Flag, Result, Run
 from allred.settings import Settings
 from allred.slides.array_grid import array_cores, pooling_flags
-from allred.slides.files import open_slide
 from allred.slides.legibility import focus_flags
+from allred.slides.opening import open_slide
 from allred.slides.pixel_size import COARSEST_UM, FINEST_UM, checked_pixel_size
 from allred.slides.scaled import ScaledSlide
 from allred.slides.slide import Box, PixelSize, Slide

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from allred.stains import DAB, HAEMATOXYLIN
+from allred.slides.stains import DAB, HAEMATOXYLIN
 from benchmarks.restained import Tissue
 
 INKS_OD = {

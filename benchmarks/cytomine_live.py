@@ -15,7 +15,7 @@ from pathlib import Path
 
 import shapely
 
-from allred.demo import draw_slide
+from allred.slides.synthetic import draw_slide
 from tests.live.app import watching
 from tests.live.site import Project, accounts_of_environment, eventually
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 from allred.cores import granted_cores
-from allred.cytomine.server.slide import RemoteSlide
+from allred.cytomine.server.remote_slide import RemoteSlide
 from tests.standin import StandIn, router
 from tests.standin.messages import Reply, Request
 

@@ -8,7 +8,7 @@ import shapely
 
 import allred
 from allred.pipeline import Analyzer
-from allred.slides.files import open_slide
+from allred.slides.opening import open_slide
 
 RADIUS_UM = 50
 ROLES = {"tumor": allred.Role.TUMOR_EXAMPLE, "other": allred.Role.STROMA_EXAMPLE}

@@ -20,7 +20,6 @@ import shapely
 from allred import __version__
 from allred.assessment import assess
 from allred.cells import Cells
-from allred.demo import draw_slide
 from allred.evaluation.matching import match_points
 from allred.regions.areas import Region
 from allred.report import files
@@ -28,6 +27,7 @@ from allred.report.page import render_report
 from allred.result import Result, Run
 from allred.settings import Marker, MethodName
 from allred.slides.slide import Box, Rgb
+from allred.slides.synthetic import draw_slide
 
 TARGET_S = 10
 PIXEL_UM = 0.25

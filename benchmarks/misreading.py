@@ -13,13 +13,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from allred.demo import DrawnSlide
 from allred.methods.nuclear_size import size_flags
-from allred.slides.files import open_slide
+from allred.slides.opening import open_slide
 from allred.slides.pixel_size import COARSEST_UM, FINEST_UM
 from allred.slides.scaled import ScaledSlide
 from allred.slides.slide import Box, PixelSize, Slide
 from allred.slides.survey import Survey
+from allred.slides.synthetic import DrawnSlide
 from benchmarks.robustness import CHANGES
 
 DAB_SETS = ("bcdata", "shidc", "outlined", "cores", "two-readers", "endonuke", "endonuke-40x")

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import cv2
 from openslide import OpenSlide
 
-from allred.slides.files import open_slide
+from allred.slides.opening import open_slide
 from allred.slides.slide import Box
 
 TILE_PX = 1024

@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 
 from allred.slides.colour import white_point
-from allred.stains import DAB, HAEMATOXYLIN, SlideColour
+from allred.slides.stains import DAB, HAEMATOXYLIN, SlideColour
+from allred.training.default.nucleus_shapes import fit_outlines
 from allred.training.default.open_sets import point_set
-from allred.training.default.outlines import fit_outlines
 
 PIXEL_SIZE_UM = 0.5
 WHITE = 240

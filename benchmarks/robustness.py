@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 import allred
-from allred.demo import DrawnSlide
-from allred.slides.files import open_slide
+from allred.slides.opening import open_slide
 from allred.slides.slide import Box
+from allred.slides.synthetic import DrawnSlide
 
 SETS = ("outlined", "shidc", "bcdata")
 

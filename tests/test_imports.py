@@ -1,16 +1,21 @@
-"""Imports point one way, as docs/architecture.md draws them."""
+"""The layout of the source, as docs/architecture.md draws it."""
 
 import ast
+from collections import Counter
 from pathlib import Path
 
 import allred
 
-# From the bottom up. A module imports only from those before it.
-ORDER = """
-    errors cores settings regions.frame_names stains scoring display cells regions.areas regions.tumor_area
-    result quality assessment overrides slides methods demo report tables regions pipeline
-    cluster study evaluation corrections reanalysis stored rescoring training cytomine app_engine cli __main__
-""".split()  # noqa: SIM905
+# From the bottom up: each imports only from those before it. So tables/ imports nothing from report/,
+# app_engine/ nothing from cytomine/, and the engine nothing from training/.
+VALUES = "errors cores settings scoring display cells regions.areas result quality assessment overrides"
+ENGINE = "slides methods tables regions pipeline"
+RESULTS = "report study evaluation corrections review"
+SHELLS = "app_engine training cytomine cli __main__"
+ORDER = f"{VALUES} {ENGINE} {RESULTS} {SHELLS}".split()
+# Only modules that play one part for different methods, or for different shells, share a name.
+SHARED_NAMES = "__init__ __main__ method parameters task score rescore compare validate train"
+
 PACKAGE = Path(allred.__file__).parent
 
 
@@ -37,6 +42,11 @@ def test_imports_point_downwards():
         if rank(name[1:]) > rank(path.with_suffix("").parts)
     ]
     assert not upwards
+
+
+def test_modules_have_names_of_their_own():
+    counts = Counter(path.stem for path in PACKAGE.rglob("*.py"))
+    assert {name for name, count in counts.items() if count > 1} <= set(SHARED_NAMES.split())
 
 
 def test_only_the_gateway_imports_the_cytomine_client():

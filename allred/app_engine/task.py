@@ -11,7 +11,7 @@ from allred.errors import AllredError, PixelSizeError, unexpected
 from allred.pipeline import analyze
 from allred.report.atomic import check_writable
 from allred.report.wording import CONTROL_TEXTS, record, sentence
-from allred.slides.files import open_slide
+from allred.slides.opening import open_slide
 
 
 def run_task(inputs: Path, outputs: Path) -> int:

@@ -13,6 +13,6 @@ def bundle(
     core_5: Annotated[bool, Option("--core-5", help="For Cytomine core 5.1 or 5.2.")] = False,
 ) -> None:
     """Make the zip that Cytomine's App Engine installs."""
-    from allred.app_engine.bundle import write_bundle
+    from allred.app_engine.archive import write_bundle
 
     print(write_bundle(descriptor, image, out, core_5))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from allred.cli import options
+from allred.cli import common
 from allred.errors import AllredError
 from allred.settings import SAME_NUCLEUS_UM
 
@@ -17,12 +17,12 @@ def compare(
         Path, Argument(metavar="PREDICTED", help="A file of points, or a folder from `allred score`.")
     ],
     truth: Annotated[Path, Argument(metavar="TRUTH", help="A person's points, or a labelled set.")],
-    mpp: options.MppOption = None,
+    mpp: common.MppOption = None,
     roi: Annotated[
         Path | None, Option("--roi", metavar="FILE", help="Where the person marked every nucleus.")
     ] = None,
-    roi_frame: options.RoiFrameOption = None,
-    meaning: options.MeaningOption = None,
+    roi_frame: common.RoiFrameOption = None,
+    meaning: common.MeaningOption = None,
     radius_um: Annotated[
         float, Option("--radius-um", metavar="UM", help="The furthest that paired points lie apart.")
     ] = SAME_NUCLEUS_UM,
@@ -30,7 +30,7 @@ def compare(
         bool | None,
         Option("--tumor-only/--all-nuclei", help="Which nuclei compete. By default, TRUTH's labels decide."),
     ] = None,
-    marker: options.RecordedMarkerOption = None,
+    marker: common.RecordedMarkerOption = None,
     skip_missing: Annotated[
         bool,
         Option("--skip-missing", help="Leave out images with no row in PREDICTED, not count them as missed."),
@@ -42,7 +42,7 @@ def compare(
     disagreements: Annotated[
         Path | None, Option("--disagreements", metavar="FILE", help="List them in this new CSV file.")
     ] = None,
-    as_json: options.JsonOption = False,
+    as_json: common.JsonOption = False,
 ) -> None:
     """Compare predicted points with a person's, by image and pooled.
 
@@ -92,7 +92,7 @@ def agreement(
             "--plot", metavar="FILE", help="PNG, SVG or PDF. Without --json, <SCORES>-agreement.png here."
         ),
     ] = None,
-    as_json: options.JsonOption = False,
+    as_json: common.JsonOption = False,
 ) -> None:
     """Measure how well raters' Allred scores agree over a cohort.
 

@@ -5,13 +5,13 @@ from typing import Annotated
 
 from typer import Option, Typer
 
-from allred.cli import options
+from allred.cli import common
 from allred.cli import override as choices
 from allred.cli.train import GradeLimits
 from allred.cli.validate import OnlyMarkerOption, ReaderOption, ValidationOutOption, save_validation
 from allred.cytomine.request import DEFAULT_MAX_POINTS, Request
 from allred.settings import Marker, MethodName, Settings
-from allred.study.arrays.orientation import Orientation
+from allred.study.arrays.map_orientation import Orientation
 from allred.training.options import TrainingOptions, parse_grade_limits
 
 app = Typer(
@@ -65,8 +65,8 @@ def watch(
     ] = None,
     model: Model = None,
     max_points: MaxPoints = DEFAULT_MAX_POINTS,
-    meaning: options.MeaningOption = None,
-    workers: options.WorkersOption = None,
+    meaning: common.MeaningOption = None,
+    workers: common.WorkersOption = None,
 ) -> None:
     """Do what people ask for in the viewer, by giving an outline a term, until stopped.
 
@@ -106,7 +106,7 @@ def score(
     region_term: RegionTerm = None,
     exclude_term: ExcludeTerm = None,
     control_term: ControlTerm = None,
-    meaning: options.MeaningOption = None,
+    meaning: common.MeaningOption = None,
     all_tissue: Annotated[
         bool, Option("--all-tissue", help="Score all of an image without regions.")
     ] = False,
@@ -123,11 +123,11 @@ def score(
         ),
     ] = None,
     layer: Layer = None,
-    marker: options.MarkerOption = Marker.ER,
-    mpp: options.MppOption = None,
-    method: options.MethodOption = MethodName.DEFAULT,
+    marker: common.MarkerOption = Marker.ER,
+    mpp: common.MppOption = None,
+    method: common.MethodOption = MethodName.DEFAULT,
     model: Model = None,
-    all_nuclei: options.AllNucleiOption = False,
+    all_nuclei: common.AllNucleiOption = False,
     grade_terms: GradeTerms = None,
     max_points: MaxPoints = DEFAULT_MAX_POINTS,
     single_points: Annotated[
@@ -135,7 +135,7 @@ def score(
     ] = False,
     dry_run: DryRun = False,
     out: Out = None,
-    workers: options.WorkersOption = None,
+    workers: common.WorkersOption = None,
     scheduler: Annotated[
         str | None, Option("--scheduler", metavar="ADDRESS", help="Analyse on this Dask cluster.")
     ] = None,
@@ -188,12 +188,12 @@ def rescore(
     layer: Layer = None,
     exclude_term: ExcludeTerm = None,
     control_term: ControlTerm = None,
-    meaning: options.MeaningOption = None,
-    method: options.MethodOption = MethodName.DEFAULT,
+    meaning: common.MeaningOption = None,
+    method: common.MethodOption = MethodName.DEFAULT,
     model: Model = None,
     dry_run: DryRun = False,
     out: Out = None,
-    workers: options.WorkersOption = None,
+    workers: common.WorkersOption = None,
 ) -> None:
     """Score the dots as people have corrected them, with any new examples, leave-outs and controls.
 
@@ -234,7 +234,7 @@ def override(
         str | None, Option("--by", metavar="NAME", help="Who decides, if not the owner of the keys.")
     ] = None,
     layer: Layer = None,
-    method: options.MethodOption = MethodName.DEFAULT,
+    method: common.MethodOption = MethodName.DEFAULT,
     dry_run: DryRun = False,
     out: Out = None,
 ) -> None:
@@ -265,8 +265,8 @@ def compare(
     layer: Layer = None,
     region_term: RegionTerm = None,
     exclude_term: ExcludeTerm = None,
-    meaning: options.MeaningOption = None,
-    method: options.MethodOption = MethodName.DEFAULT,
+    meaning: common.MeaningOption = None,
+    method: common.MethodOption = MethodName.DEFAULT,
     radius_um: Annotated[
         float, Option("--radius-um", metavar="UM", help="How far apart two points of one nucleus may be.")
     ] = Request.radius_um,
@@ -274,7 +274,7 @@ def compare(
         bool, Option("--upload-disagreements", help="Mark them in your layer, to step through.")
     ] = False,
     dry_run: DryRun = False,
-    as_json: options.JsonOption = False,
+    as_json: common.JsonOption = False,
 ) -> None:
     """Compare the latest result with a person's points, inside the outlines around those points.
 
@@ -308,9 +308,9 @@ def agreement(
     host: Host = None,
     project: Project = None,
     image: Images = None,
-    method: options.MethodOption = MethodName.DEFAULT,
+    method: common.MethodOption = MethodName.DEFAULT,
     plot: Annotated[Path | None, Option("--plot", metavar="FILE.png", help="Draw the scores.")] = None,
-    as_json: options.JsonOption = False,
+    as_json: common.JsonOption = False,
 ) -> None:
     """How well the automatic scores agree with manual ones that are stored as a property of each image.
 
@@ -343,7 +343,7 @@ def validate(
     image: Images = None,
     reader: ReaderOption = None,
     marker: OnlyMarkerOption = None,
-    method: options.MethodOption = MethodName.DEFAULT,
+    method: common.MethodOption = MethodName.DEFAULT,
 ) -> None:
     """Set the scores against manual reads stored as properties, such as "Manual percent", on a page to sign.
 
@@ -367,7 +367,7 @@ def train(
     region_term: RegionTerm = None,
     exclude_term: ExcludeTerm = None,
     grade_terms: GradeTerms = None,
-    method: options.MethodOption = MethodName.DEFAULT,
+    method: common.MethodOption = MethodName.DEFAULT,
     model: Annotated[
         Path | None, Option("--model", metavar="DIR", help="Start from this model, not the shipped one.")
     ] = None,
@@ -378,12 +378,12 @@ def train(
     ] = False,
     grade_limits: GradeLimits = None,
     reader: ReaderOption = None,
-    meaning: options.MeaningOption = None,
-    mpp: options.MppOption = None,
+    meaning: common.MeaningOption = None,
+    mpp: common.MppOption = None,
     seed: Annotated[int, Option("--seed", metavar="N", min=0, help="Of the split and the fitting.")] = 0,
     dry_run: DryRun = False,
     out: Out = None,
-    workers: options.WorkersOption = None,
+    workers: common.WorkersOption = None,
 ) -> None:
     """Make a model from people's dots, example outlines or manual scores, and store it with the project.
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from allred.cli.options import OutOption
+from allred.cli.common import OutOption
 
 
 def demo(out: OutOption = Path("demo")) -> None:
@@ -13,13 +13,13 @@ def demo(out: OutOption = Path("demo")) -> None:
     from allred import Region, analyze
     from allred.assessment import assess
     from allred.cli.readout import progress_bar, say, summary_text
-    from allred.demo import draw_slide
     from allred.display import counts_text
     from allred.report.atomic import check_writable
     from allred.report.files import REPORT_HTML
     from allred.report.page import SYNTHETIC
     from allred.report.wording import headline
-    from allred.slides.files import open_slide
+    from allred.slides.opening import open_slide
+    from allred.slides.synthetic import draw_slide
     from allred.study.task import save
 
     check_writable(out)

@@ -49,12 +49,12 @@ def override(
 
     Example: allred override results/slide.svs --by "A. Reader" --percent 80 --intensity strong
     """
-    from allred import rescoring
     from allred.cli.readout import say, summary_text
     from allred.overrides import Decision
     from allred.report import files
-    from allred.slides.files import open_slide
-    from allred.stored import stored_result
+    from allred.review import rescoring
+    from allred.review.stored import stored_result
+    from allred.slides.opening import open_slide
     from allred.study.catalogue import refresh_around
 
     decision = Decision(chosen(lift, percent, intensity, undo), by, reason)

@@ -6,25 +6,25 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from allred.cli import options
+from allred.cli import common
 
 ImageOption = Annotated[Path | None, Option("--image", metavar="FILE", help="The slide, if it has moved.")]
 
 
 def rescore(
     cells: Annotated[Path, Argument(metavar="CELLS", help="An edited cells.csv, or points from QuPath.")],
-    out: options.OutOption,
+    out: common.OutOption,
     roi: Annotated[
         Path | None,
         Option("--roi", metavar="FILE", help="New outlines: examples, areas to leave out, or all of them."),
     ] = None,
-    marker: options.RecordedMarkerOption = None,
+    marker: common.RecordedMarkerOption = None,
     reviewed: Annotated[
         Path | None,
         Option("--reviewed", metavar="FILE", help="Outlines of the fields, if CELLS covers only those."),
     ] = None,
-    roi_frame: options.RoiFrameOption = None,
-    meaning: options.MeaningOption = None,
+    roi_frame: common.RoiFrameOption = None,
+    meaning: common.MeaningOption = None,
     is_complete: Annotated[
         bool, Option("--complete", help="However many dots CELLS lacks, they were deleted on purpose.")
     ] = False,
@@ -42,10 +42,10 @@ def rescore(
 
     Example: allred rescore results/slide.svs/cells.csv --out corrected
     """
-    from allred import rescoring
     from allred.cli.readout import progress_bar, say, summary_text
     from allred.report.files import REPORT_HTML
-    from allred.slides.files import open_slide
+    from allred.review import rescoring
+    from allred.slides.opening import open_slide
     from allred.study.catalogue import refresh_around
 
     image = image or rescoring.scored_image(cells.parent)

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Exit, Option
 
-from allred.cli import options
+from allred.cli import common
 from allred.settings import Marker, MethodName, Settings
-from allred.study.arrays.orientation import Orientation
+from allred.study.arrays.map_orientation import Orientation
 
 if TYPE_CHECKING:
     from allred.study.entry import Entry
@@ -23,7 +23,7 @@ _ORIENTATION_HELP = "What to do to the map so that it lies like the image. Turns
 
 
 def score(
-    out: options.OutOption,
+    out: common.OutOption,
     images: Annotated[
         list[Path] | None,
         Argument(metavar="IMAGE...", help="Slides, camera fields, or folders of them.", readable=False),
@@ -35,14 +35,14 @@ def score(
         Orientation | None, Option("--tma-orientation", case_sensitive=False, help=_ORIENTATION_HELP)
     ] = None,
     roi: Annotated[Path | None, Option("--roi", metavar="FILE", help=_ROI_HELP)] = None,
-    roi_frame: options.RoiFrameOption = None,
-    meaning: options.MeaningOption = None,
-    mpp: options.MppOption = None,
+    roi_frame: common.RoiFrameOption = None,
+    meaning: common.MeaningOption = None,
+    mpp: common.MppOption = None,
     marker: Annotated[Marker | None, Option("--marker", case_sensitive=False, help=_MARKER_HELP)] = None,
-    method: options.MethodOption = MethodName.DEFAULT,
-    model: options.ModelOption = None,
-    all_nuclei: options.AllNucleiOption = False,
-    workers: options.WorkersOption = None,
+    method: common.MethodOption = MethodName.DEFAULT,
+    model: common.ModelOption = None,
+    all_nuclei: common.AllNucleiOption = False,
+    workers: common.WorkersOption = None,
     tile_px: Annotated[
         int, Option("--tile-px", metavar="PX", help="Side of a tile. It changes speed and memory only.")
     ] = Settings.tile_px,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
-from allred.cli import options
+from allred.cli import common
 from allred.cli.validate import ReaderOption
 from allred.settings import MethodName
 from allred.training.options import TrainingOptions, parse_grade_limits
@@ -24,7 +24,7 @@ def train(
     out: Annotated[Path, Option("--out", metavar="MODEL_DIR", help="Folder for the new model.")],
     sets: Annotated[list[Path] | None, Argument(metavar="SET...", help=_SETS_HELP)] = None,
     grade_limits: GradeLimits = None,
-    method: options.MethodOption = MethodName.DEFAULT,
+    method: common.MethodOption = MethodName.DEFAULT,
     model: Annotated[
         Path | None, Option("--model", metavar="DIR", help="Start from this model, not the shipped one.")
     ] = None,
@@ -45,10 +45,10 @@ def train(
         Option("--images", metavar="DIR", help="Where the scored images are, if they have moved."),
     ] = None,
     reader: ReaderOption = None,
-    meaning: options.MeaningOption = None,
+    meaning: common.MeaningOption = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the model in MODEL_DIR.")] = False,
     seed: Annotated[int, Option("--seed", metavar="N", min=0, help="Of the split and the fitting.")] = 0,
-    workers: options.WorkersOption = None,
+    workers: common.WorkersOption = None,
 ) -> None:
     """Make a model folder from your dots, example outlines, or pathologist's scores.
 

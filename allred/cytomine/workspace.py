@@ -10,7 +10,7 @@ from allred.cytomine.request import Request
 from allred.cytomine.server.faults import Refused
 from allred.cytomine.server.gateway import Gateway
 from allred.cytomine.server.records import Identified, Image, Listing, Project, User
-from allred.cytomine.server.slide import RemoteSlide
+from allred.cytomine.server.remote_slide import RemoteSlide
 from allred.errors import AllredError
 
 T = TypeVar("T")

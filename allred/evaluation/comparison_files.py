@@ -20,16 +20,16 @@ from allred.evaluation.comparison import (
     inside,
 )
 from allred.evaluation.frame_check import FrameCheck
-from allred.regions.files import read_region_file
 from allred.regions.frame_names import RegionFrame
+from allred.regions.region_file import read_region_file
 from allred.report.files import CELLS_CSV, RESULT_JSON, read_summary
-from allred.report.text import spreadsheet_text
 from allred.result import Reading, Summary
 from allred.scoring import Status
 from allred.settings import SAME_NUCLEUS_UM, Marker, MethodName
 from allred.tables.images import IMAGES_CSV, ImageList
 from allred.tables.point_set import UnknownHeightError
 from allred.tables.points import Frame, Points, read_points, read_points_by_image
+from allred.tables.spreadsheet import spreadsheet_text
 
 
 @dataclass

@@ -11,7 +11,7 @@ from allred.methods.model_folder import ModelFolder
 from allred.result import Flag
 from allred.settings import Settings
 from allred.slides.slide import PixelSize, Rgb
-from allred.stains import SlideColour
+from allred.slides.stains import SlideColour
 
 ALIGNMENT_PX = 16
 """Tiles start and end on multiples of this, so that a strided network sees each pixel the same way."""

@@ -20,8 +20,8 @@ from allred.result import Flag
 from allred.settings import MethodName
 from allred.slides.scaled import ScaledSlide
 from allred.slides.slide import PixelSize, Rgb
+from allred.slides.stains import SlideColour
 from allred.slides.survey import MapReads, Survey, tissue_samples
-from allred.stains import SlideColour
 
 _ZOOMS = 2 ** np.linspace(-2, 2, 9)
 _SQUARE_PX = 128

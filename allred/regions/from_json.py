@@ -9,9 +9,9 @@ import shapely
 from msgspec import Raw
 from shapely.geometry.base import BaseGeometry
 
+from allred.regions.descriptions import Labels, labels_in
 from allred.regions.frame_names import RegionFrame
 from allred.regions.from_wkt import check_wkt_size, parse_wkt
-from allred.regions.labels import Labels, labels_in
 from allred.regions.outlines import (
     Drawing,
     GridCore,

@@ -7,8 +7,8 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
+from allred.regions.descriptions import Labels, labels_in
 from allred.regions.frame_names import RegionFrame
-from allred.regions.labels import Labels, labels_in
 from allred.regions.outlines import (
     Drawing,
     Outline,

@@ -8,9 +8,9 @@ import shapely
 from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
+from allred.regions.descriptions import Labels, labels_in
 from allred.regions.frame_names import RegionFrame
 from allred.regions.frames import Placement
-from allred.regions.labels import Labels, labels_in
 from allred.regions.outlines import Drawing, Outline, RegionFileError, check_size
 
 Vertices = NDArray[np.float64]

@@ -8,8 +8,8 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from allred.regions.areas import polygons_of
+from allred.regions.descriptions import Labels
 from allred.regions.frame_names import RegionFrame
-from allred.regions.labels import Labels
 
 MAX_FILE_BYTES = 100_000_000
 MAX_OBJECTS = 1_500_000

@@ -10,7 +10,7 @@ from shapely.geometry.base import BaseGeometry
 
 from allred.errors import AllredError
 from allred.regions.areas import Role, is_own_output, lies_inside
-from allred.regions.labels import Labels
+from allred.regions.descriptions import Labels
 from allred.regions.outlines import RegionFileError
 from allred.tables.labels import parse_label
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from allred.report import coverage, drawing, sampling
+from allred.report import drawing, sampling, tile_budget
 from allred.report.drawing import MARKS, Mark
 from allred.report.evidence import Evidence
 from allred.report.pictures import Backdrop, Layer, Reader
@@ -82,7 +82,7 @@ def take_closeups(
         overview = slide.overview(min(_OVERVIEW_PX, max(size_px)))
     backdrop = Backdrop(scene, overview, size_px)
     tissue = _tissue(scene, backdrop, result.run.white_point_rgb)
-    wishes = coverage.Wishes.of(scene, tissue, [field.box for field in fields], listed, is_doubtful)
+    wishes = tile_budget.Wishes.of(scene, tissue, [field.box for field in fields], listed, is_doubtful)
 
     # A server has already sent the whole of a small image.
     is_remote = bool(slide.waiting_readers) and slide.width_px * slide.height_px > EXACT_UP_TO_PX
@@ -95,7 +95,7 @@ def take_closeups(
     ground_bytes = sum(layer.size_bytes for layer in layers)
 
     tiles = wishes.detail(tile_bytes - ground_bytes, is_remote)
-    is_pictured = coverage.are_within(scene, tiles, CROP_PX // 2)
+    is_pictured = tile_budget.are_within(scene, tiles, CROP_PX // 2)
     gallery = sampling.choose_gallery(scene, is_pictured) if evidence.is_scored else []
     boxes = [field.box for field in fields]
     boxes += [_crop_box(scene, row) for row in np.concatenate([listed, *(each.rows for each in gallery)])]
@@ -131,7 +131,7 @@ def _tissue(scene: Scene, backdrop: Backdrop, white_rgb: tuple[int, int, int] | 
         return np.ones(scene.tile_shape, bool)
     tissue = backdrop.tissue(white_rgb)
     return (
-        tissue & coverage.near_nuclei(scene, _SURROUNDING_TILES)
+        tissue & tile_budget.near_nuclei(scene, _SURROUNDING_TILES)
         if scene.is_cropped and len(scene.cells)
         else tissue
     )

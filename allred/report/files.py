@@ -16,20 +16,19 @@ from allred.errors import AllredError
 from allred.regions.areas import COUNTED_AS_TUMOR
 from allred.report.atomic import Content, write_atomically, write_together
 from allred.report.evidence import Evidence
-from allred.report.maps import scored_tumor_area
+from allred.report.overlays import scored_tumor_area
 from allred.report.page import render_report
-from allred.report.text import spreadsheet_text
 from allred.result import FORMAT_VERSION, Result, Summary
 from allred.scoring import GRADE_COLOURS, MIN_NUCLEI, Grade
 from allred.slides.slide import Slide
+from allred.tables.declined import DECLINED
+from allred.tables.spreadsheet import spreadsheet_text
 
 RESULT_JSON = "result.json"
 CELLS_CSV = "cells.csv"
 CELLS_GEOJSON = "cells.geojson"
 REPORT_HTML = "report.html"
 ALL_NAMES = (CELLS_CSV, CELLS_GEOJSON, RESULT_JSON, REPORT_HTML)
-DECLINED = "declined"
-"""The column, and the key in GeoJSON, by which the nuclei of a declined result say so wherever they go."""
 TUMOR_AREA_COLOUR = "#C400C4"
 
 _CHUNK_ROWS = 50_000

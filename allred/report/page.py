@@ -10,7 +10,7 @@ from allred import scoring
 from allred.display import status_text
 from allred.errors import AllredError
 from allred.overrides import overruled
-from allred.report import drawing, maps, wording
+from allred.report import drawing, overlays, wording
 from allred.report.closeups import CROP_PX, take_closeups
 from allred.report.evidence import SYNTHETIC as SYNTHETIC
 from allred.report.evidence import Evidence, reasons
@@ -55,8 +55,8 @@ def _figures(result: Result, slide: Slide | None, evidence: Evidence) -> dict[st
     run, problem, closeups, backdrop = result.run, "This report was made without the image", None, None
     if not (scene := Scene.of(result, slide)):
         return {"scene": None, "closeups": None, "problem": problem}
-    dots, outlines = packed_dots(scene, evidence), maps.outlines(result, scene, evidence.has_dots)
-    rings = maps.rings(scene) if evidence.is_low else ""
+    dots, outlines = packed_dots(scene, evidence), overlays.outlines(result, scene, evidence.has_dots)
+    rings = overlays.rings(scene) if evidence.is_low else ""
     if slide:
         taken_bytes = len(script_json(dots)) + len(rings) + sum(len(outline.path) for outline in outlines)
         try:
@@ -74,9 +74,9 @@ def _figures(result: Result, slide: Slide | None, evidence: Evidence) -> dict[st
         "closeups": closeups,
         "problem": problem,
         "backdrop": backdrop,
-        "locator": maps.locator(result, scene),
+        "locator": overlays.locator(result, scene),
         "outlines": outlines,
-        "positivity": maps.positivity(scene) if evidence.is_scored else None,
+        "positivity": overlays.positivity(scene) if evidence.is_scored else None,
         "rings": rings,
         "viewer": script_json(viewer_data(scene, evidence, closeups, dots)),
     }
@@ -105,7 +105,7 @@ def load_template() -> "jinja2.Template":
         "marks": drawing.MARKS,
         "scale_bar": drawing.scale_bar,
         "crop_px": CROP_PX,
-        "positivity_colours": maps.POSITIVITY_COLOURS,
+        "positivity_colours": overlays.POSITIVITY_COLOURS,
         "treatment_allred": scoring.TREATMENT_ALLRED,
         "low_positive_comment": LOW_POSITIVE_COMMENT,
         "asset": cache(lambda name: (_ASSETS / name).read_text("utf-8")),

@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 
 from allred.report import drawing
-from allred.report.coverage import WINDOW_TILES
 from allred.report.scene import TILE_PX, Mask, Rows, Scene
+from allred.report.tile_budget import WINDOW_TILES
 from allred.slides.readers.pyramid import averaged, shrunk
 from allred.slides.scaled import ScaledSlide
 from allred.slides.slide import UNSCANNED, Box, PixelSize, Rgb, Slide

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from allred.slides.slide import BLACK, UNSCANNED, Rgb
-from allred.stains import HAEMATOXYLIN, SlideColour
+from allred.slides.stains import HAEMATOXYLIN, SlideColour
 
 _MOST_PIXELS = 300_000
 _FLAT_LEVELS = 4

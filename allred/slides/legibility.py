@@ -8,7 +8,7 @@ import numpy as np
 from allred.result import Flag
 from allred.slides.gamut import has_dark_ground, impossible_tissue, is_near_white, is_strongly_coloured
 from allred.slides.slide import BLACK, UNSCANNED, Rgb
-from allred.stains import SlideColour, off_plane_share
+from allred.slides.stains import SlideColour, off_plane_share
 
 # Colours are judged at one pixel size, so that every method declines the same slides.
 _JUDGED_UM = 0.5

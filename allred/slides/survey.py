@@ -12,9 +12,9 @@ from allred.slides.colour import haematoxylin, white_point
 from allred.slides.legibility import stain_flags
 from allred.slides.scaled import ScaledSlide
 from allred.slides.slide import Box, PixelSize, Rgb
+from allred.slides.stains import SlideColour
 from allred.slides.tiling import BLOCK_PX, Blocks
 from allred.slides.tissue import Tissue
-from allred.stains import SlideColour
 
 MapReads = Callable[..., Iterable[Any]]
 """`map`, or an executor's."""

@@ -12,15 +12,15 @@ from allred.errors import AllredError
 from allred.report.atomic import write_atomically
 from allred.report.files import RESULT_JSON, read_summary
 from allred.settings import Marker
-from allred.slides.files import open_slide
-from allred.study import table
+from allred.slides.opening import open_slide
+from allred.study import summary_tables
 from allred.study.arrays.names import natural_order
 from allred.study.entry import Entry
 from allred.study.folders import earlier_receipts, locked, set_aside, stored_cells
 from allred.study.index import INDEX_HTML, index_html
-from allred.study.pictures import THUMBNAIL_JPG, thumbnail
 from allred.study.receipt import Receipt
 from allred.study.samples import Sample
+from allred.study.thumbnails import THUMBNAIL_JPG, thumbnail
 
 _FILE = ".study.json"
 
@@ -63,20 +63,20 @@ def publish(out: Path, new: Sequence[Entry] = (), with_patients: bool = False) -
             _refresh_thumbnail(entry, out / entry.folder)
         written = Receipt.read(out).checksums
         files = {
-            table.SUMMARY_CSV: table.summary_csv(entries),
+            summary_tables.SUMMARY_CSV: summary_tables.summary_csv(entries),
             INDEX_HTML: index_html(entries, out.resolve().name),
         }
-        if table.CORES_CSV in written or any(entry.core for entry in entries):
-            files[table.CORES_CSV] = table.cores_csv(entries)
-        if table.PATIENTS_CSV in written or with_patients or any(entry.patient for entry in entries):
-            files[table.PATIENTS_CSV] = table.patients_csv(entries)
+        if summary_tables.CORES_CSV in written or any(entry.core for entry in entries):
+            files[summary_tables.CORES_CSV] = summary_tables.cores_csv(entries)
+        if summary_tables.PATIENTS_CSV in written or with_patients or any(entry.patient for entry in entries):
+            files[summary_tables.PATIENTS_CSV] = summary_tables.patients_csv(entries)
         return _write_keeping_edits(out, files)
 
 
 def refresh_around(folder: Path) -> list[str]:
     """Bring up to date the study, if any, that holds this result's folder. Returns notes for the user."""
     for out in folder.resolve().parents[:2]:
-        if (out / _FILE).is_file() or table.SUMMARY_CSV in Receipt.read(out).checksums:
+        if (out / _FILE).is_file() or summary_tables.SUMMARY_CSV in Receipt.read(out).checksums:
             return [*publish(out), f"The tables and {INDEX_HTML} in {out} are up to date."]
     return []
 

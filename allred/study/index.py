@@ -11,7 +11,7 @@ from allred.scoring import GRADE_COLOURS, GRADE_NAMES, Status
 from allred.settings import Marker
 from allred.study.entry import Entry
 from allred.study.patients import patient_results
-from allred.study.pictures import ARRAY_JPG, THUMBNAIL_JPG
+from allred.study.thumbnails import ARRAY_JPG, THUMBNAIL_JPG
 
 INDEX_HTML = "index.html"
 

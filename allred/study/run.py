@@ -9,16 +9,16 @@ from functools import cache
 from pathlib import Path
 from threading import Event
 
-from allred.cluster import open_executor
 from allred.cores import granted_cores
 from allred.errors import AllredError
 from allred.pipeline import Progress
-from allred.regions.files import REGION_SUFFIXES, named_after
 from allred.regions.frame_names import RegionFrame
+from allred.regions.region_file import REGION_SUFFIXES, named_after
 from allred.report.page import load_template
 from allred.settings import Marker, Settings
 from allred.study.arrays.core_map import CoreMap
-from allred.study.arrays.orientation import Orientation
+from allred.study.arrays.map_orientation import Orientation
+from allred.study.cluster import open_executor
 from allred.study.folders import claim_folders, give_up
 from allred.study.markers import choose_marker
 from allred.study.receipt import Receipt, image_files, model_hash

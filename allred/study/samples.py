@@ -6,7 +6,7 @@ from pathlib import Path
 
 from allred.errors import AllredError
 from allred.settings import Marker
-from allred.slides.files import IMAGE_SUFFIXES
+from allred.slides.opening import IMAGE_SUFFIXES
 from allred.study.arrays.names import natural_order
 from allred.study.receipt import Receipt
 

@@ -7,11 +7,11 @@ from functools import cache
 from pathlib import Path
 
 from allred.errors import AllredError
-from allred.report.text import plain_text
 from allred.study.arrays.map_file import PATIENT_COLUMNS, columns_like, first_columns_like
 from allred.study.markers import markers_in
 from allred.study.samples import Sample, real_path, search
 from allred.tables.source import read_text
+from allred.tables.spreadsheet import plain_text
 from allred.tables.table import MISSING, key_of, parse_table
 
 MAX_SHEET_ROWS = 100_000

@@ -9,24 +9,24 @@ from msgspec.structs import asdict, replace
 
 from allred.errors import AllredError
 from allred.pipeline import Progress, analyze
-from allred.regions.files import RegionFile, read_region_file
 from allred.regions.frame_names import RegionFrame
+from allred.regions.region_file import RegionFile, read_region_file
 from allred.report import files
 from allred.report.atomic import remove_partial_files, write_atomically
 from allred.result import Flag, Result, Summary
 from allred.settings import Settings
-from allred.slides.files import open_slide
+from allred.slides.opening import open_slide
 from allred.slides.slide import Slide
 from allred.study.arrays.core_map import CoreMap
 from allred.study.arrays.layout import NAME_DOUBTS, Core, Layout
-from allred.study.arrays.matching import with_map
+from allred.study.arrays.map_orientation import Orientation
 from allred.study.arrays.microarray import Microarray
-from allred.study.arrays.orientation import Orientation
+from allred.study.arrays.placing import with_map
 from allred.study.arrays.turns import in_turns, judged, name_doubts
 from allred.study.entry import Entry, array_entries
 from allred.study.folders import earlier_receipts, locked, set_aside, stored_cells
-from allred.study.pictures import ARRAY_JPG, THUMBNAIL_JPG, array_picture, thumbnail
 from allred.study.receipt import Receipt, checksum, content_id, digest, fingerprint
+from allred.study.thumbnails import ARRAY_JPG, THUMBNAIL_JPG, array_picture, thumbnail
 
 _EDITABLE = {files.CELLS_CSV: files.cells_csv, files.CELLS_GEOJSON: files.cells_geojson}
 

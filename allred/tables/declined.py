@@ -4,8 +4,10 @@ import re
 from contextlib import suppress
 
 from allred.errors import AllredError
-from allred.report.files import DECLINED
 from allred.tables.table import key_of, parse_table
+
+DECLINED = "declined"
+"""The column, and the key in GeoJSON, by which the nuclei of a declined result say so wherever they go."""
 
 _IN_JSON = re.compile(rf'"{DECLINED}"\s*:\s*"([^"]*)"')
 _MOST_CODES = 10

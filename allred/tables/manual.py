@@ -11,12 +11,12 @@ from msgspec import structs
 
 from allred.display import names_text
 from allred.errors import AllredError
-from allred.report.text import plain_text
 from allred.scoring import Status
 from allred.settings import Marker
 from allred.tables.read_columns import Heading, heading, marker_named
 from allred.tables.reads import ANY_POSITIVE, Field, Read, bare_number, parse_cell
 from allred.tables.source import read_text, source_name
+from allred.tables.spreadsheet import plain_text
 from allred.tables.table import MISSING, Table, key_of, parse_table
 
 MAX_CASES = 100_000

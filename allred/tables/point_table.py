@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from allred.errors import PixelSizeError
-from allred.report.text import plain_text
 from allred.tables.images import IMAGE_COLUMNS
 from allred.tables.labels import ADVICE, UNKNOWN, Label, parse_label, plain_number
 from allred.tables.point_set import Frame, Points, UnknownHeightError
+from allred.tables.spreadsheet import plain_text
 from allred.tables.table import Table, key_of, parse_table
 
 _AXIS_IN_PX = ("{}", "{} px", "centroid {} px")

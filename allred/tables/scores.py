@@ -11,11 +11,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from allred.errors import AllredError
-from allred.report.text import plain_text
 from allred.tables.manual import Sheet, column_reads
 from allred.tables.read_columns import heading
 from allred.tables.reads import NOT_SCORED, Field, Read, parse_cell
 from allred.tables.source import read_text, source_name
+from allred.tables.spreadsheet import plain_text
 from allred.tables.table import MISSING, Table, key_of, parse_table
 
 _NO_SCORE = (*MISSING, *NOT_SCORED)

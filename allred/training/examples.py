@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from allred.slides.slide import Rgb
-from allred.stains import SlideColour
+from allred.slides.stains import SlideColour
 
 UNGRADED = -1
 UNKNOWN_TYPE = -1

@@ -44,7 +44,7 @@ class LabelledSlide:
     @contextmanager
     def opened(self) -> Iterator[Slide]:
         if isinstance(self.slide, Path):
-            from allred.slides.files import open_slide
+            from allred.slides.opening import open_slide
 
             with open_slide(self.slide) as slide:
                 yield slide

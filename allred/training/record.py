@@ -4,8 +4,8 @@ from msgspec import Struct
 
 from allred.scoring import Counts, Grade
 from allred.settings import MethodName
+from allred.training.held_out import Validation
 from allred.training.split import MIN_DOTS_OF_A_GRADE
-from allred.training.validation import Validation
 from allred.training.verdict import judge
 
 FORMAT_VERSION = 1

@@ -5,15 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from allred.errors import AllredError, PixelSizeError
-from allred.regions.files import read_regions
-from allred.slides.files import open_slide
+from allred.regions.region_file import read_regions
+from allred.slides.opening import open_slide
 from allred.slides.pixel_size import checked_pixel_size
 from allred.tables.images import IMAGES_CSV, ImageList
 from allred.tables.manual import Sheet
 from allred.tables.points import Frame, Points, read_points_by_image
 from allred.training.corrected import corrected_slide, result_folders
 from allred.training.labelled import LabelledSlide
-from allred.training.scores import slide_reads
+from allred.training.manual_reads import slide_reads
 
 POINTS_CSV = "points.csv"
 REGIONS_FOLDER = "regions"

@@ -23,12 +23,12 @@ from allred.training import split, teaching
 from allred.training.destination import staged_folder
 from allred.training.examples import UNGRADED, Fitted
 from allred.training.fields import cut_examples
+from allred.training.held_out import Validation
 from allred.training.labelled import LabelledSlide
 from allred.training.options import TrainingOptions
 from allred.training.pairing import Pairing
 from allred.training.record import RECORD, TrainingRecord
 from allred.training.teaching.measured import Measured, probing
-from allred.training.validation import Validation
 from allred.training.verdict import judge
 
 Progress = Callable[[str], None]

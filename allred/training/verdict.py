@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from allred.training.validation import Validation
+from allred.training.held_out import Validation
 
 
 class _Measure(NamedTuple):

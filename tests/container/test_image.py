@@ -12,7 +12,7 @@ from zipfile import ZipFile
 import pytest
 
 from allred import Region, Settings, analyze
-from allred.app_engine.bundle import write_bundle
+from allred.app_engine.archive import write_bundle
 from allred.display import counts_text
 from allred.settings import MethodName
 from tests.app_engine import engine

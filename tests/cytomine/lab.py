@@ -14,7 +14,7 @@ import shapely
 
 import allred.cli
 from allred.cytomine import job
-from allred.demo import draw_slide
+from allred.slides.synthetic import draw_slide
 from tests.standin import StandIn, router
 
 QUICK_RETRIES = {"ALLRED_RETRY_PAUSE_S": "0.001"}

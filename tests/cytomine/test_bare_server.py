@@ -7,7 +7,7 @@ import shapely
 from allred.cytomine.server.credentials import Credentials
 from allred.cytomine.server.gateway import Gateway
 from allred.cytomine.server.records import Image
-from allred.cytomine.server.slide import RemoteSlide
+from allred.cytomine.server.remote_slide import RemoteSlide
 from allred.errors import AllredError
 from allred.slides.slide import Box
 from tests.cytomine.lab import KEYS, TERM_NAMES, Lab, synthetic
@@ -64,7 +64,7 @@ def test_reviewed_copies_are_traced_to_their_originals(lab):
 def wide(lab, monkeypatch):
     """A slide of several windows, and the same through the server."""
     monkeypatch.setenv("ALLRED_RETRY_PAUSE_S", "0.001")
-    monkeypatch.setattr("allred.cytomine.server.slide.EXACT_UP_TO_PX", 0)
+    monkeypatch.setattr("allred.cytomine.server.remote_slide.EXACT_UP_TO_PX", 0)
     image = lab.add_image(synthetic(2300, 200))
     gateway = Gateway(Credentials(lab.url, lab.manager.public_key, lab.manager.private_key))
     return image.slide, RemoteSlide(gateway, gateway.get(f"imageinstance/{image.id}.json", Image), "wide")

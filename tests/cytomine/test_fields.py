@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from allred.cells import Cells
-from allred.cytomine.server import slide as remote
+from allred.cytomine.server import remote_slide as remote
 from allred.cytomine.server.credentials import Credentials
 from allred.cytomine.server.gateway import Gateway
 from allred.cytomine.server.records import Image, User
-from allred.demo import DrawnSlide
 from allred.report.sample_fields import choose_shown
 from allred.slides.slide import Box
+from allred.slides.synthetic import DrawnSlide
 from tests.cytomine.lab import counts_text, synthetic
 from tests.standin.messages import Reply
 from tests.standin.project_api import png

@@ -10,8 +10,8 @@ from PIL import Image
 
 import allred
 from allred import AllredError, Region, Role, Settings
-from allred.demo import DrawnSlide, draw_slide
 from allred.evaluation.matching import match_points
+from allred.slides.synthetic import DrawnSlide, draw_slide
 
 ALL_NUCLEI = Settings(all_nuclei=True)
 

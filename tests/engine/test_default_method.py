@@ -11,7 +11,6 @@ import skimage.data
 import allred
 from allred import scoring
 from allred.corrections import correct
-from allred.demo import DrawnSlide, draw_slide
 from allred.evaluation.matching import match_points
 from allred.methods import runtime, shipped_model
 from allred.methods.default import maps, method
@@ -19,7 +18,8 @@ from allred.methods.default.network import NucleusNetwork
 from allred.methods.default.parameters import Parameters
 from allred.methods.model_folder import ModelFolder
 from allred.quality import DOUBT
-from allred.stains import SlideColour
+from allred.slides.stains import SlideColour
+from allred.slides.synthetic import DrawnSlide, draw_slide
 from allred.tables.point_set import Points
 from benchmarks import restained, robustness, simulated
 from benchmarks.artefacts import artefacts

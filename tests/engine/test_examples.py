@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 
 import allred
 from allred.cli import app
-from allred.demo import DrawnSlide, draw_slide
 from allred.regions.tumor_area import tumor_area
+from allred.slides.synthetic import DrawnSlide, draw_slide
 from benchmarks import examples
 
 TUMOR, STROMA = allred.Role.TUMOR_EXAMPLE, allred.Role.STROMA_EXAMPLE

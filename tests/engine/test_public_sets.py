@@ -8,8 +8,8 @@ import pytest
 import shapely
 
 import allred
-from allred.demo import DrawnSlide
 from allred.quality import DOUBT
+from allred.slides.synthetic import DrawnSlide
 from benchmarks import accuracy, restained, robustness, simulated
 from benchmarks.artefacts import artefacts
 from tests.engine.flags import refusal_of

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from allred.demo import draw_slide
+from allred.slides.synthetic import draw_slide
 from tests.live.site import Account, Project, accounts_of_environment
 from tests.standin import StandIn
 

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import tifffile
 
-from allred.slides.files import open_slide
+from allred.slides.opening import open_slide
 from allred.slides.slide import Box
 
 

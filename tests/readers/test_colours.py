@@ -9,7 +9,7 @@ import tifffile
 from PIL import Image, ImageCms
 
 from allred import AllredError
-from allred.slides.files import open_slide
+from allred.slides.opening import open_slide
 from allred.slides.slide import UNSCANNED
 from tests.readers.images import described, difference, read_all, texture, write_ome, write_tiff
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from allred import AllredError
-from allred.slides.files import open_slide
+from allred.slides.opening import open_slide
 from allred.slides.slide import Box
 from tests.readers.images import described, read_all, texture, write_ome, write_tiff
 

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from allred.slides.files import open_slide
+from allred.slides.opening import open_slide
 from allred.slides.slide import UNSCANNED, Box
 from tests.readers.images import binned, described, difference, read_all, texture, write_ome, write_tiff
 

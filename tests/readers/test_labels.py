@@ -12,7 +12,7 @@ from shapely.geometry import mapping
 
 from allred import AllredError
 from allred.regions.areas import Membership
-from allred.regions.files import read_region_file
+from allred.regions.region_file import read_region_file
 
 SLIDE = SimpleNamespace(
     name="a.svs", width_px=1000, height_px=800, bounds_origin_px=(0, 0), notes={}, pixel_size=None

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import allred
-from allred.demo import DrawnSlide, draw_slide
 from allred.settings import Settings
+from allred.slides.synthetic import DrawnSlide, draw_slide
 from benchmarks.misreading import DAMAGE
 from tests.readers.images import read_all
 

@@ -12,8 +12,8 @@ from PIL import Image
 from pylibCZIrw import czi
 
 from allred import AllredError
-from allred.regions.files import read_regions
-from allred.slides.files import open_slide
+from allred.regions.region_file import read_regions
+from allred.slides.opening import open_slide
 from allred.slides.slide import UNSCANNED, Box
 from tests.readers.images import binned, described, difference, read_all, texture, write_tiff
 

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from shapely.geometry import mapping
 
 from allred import AllredError, Role
-from allred.regions.files import named_after, read_region_file, read_regions
 from allred.regions.outlines import MAX_FILE_BYTES, MAX_REGIONS, MAX_VERTICES
+from allred.regions.region_file import named_after, read_region_file, read_regions
 from allred.result import Run
-from allred.slides.files import open_slide
+from allred.slides.opening import open_slide
 from allred.slides.slide import TURNED
 
 HOLE = [(150, 150), (200, 150), (150, 220)]

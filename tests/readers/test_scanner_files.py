@@ -9,7 +9,7 @@ from openslide import OpenSlide
 
 from allred import AllredError
 from allred.errors import PixelSizeError
-from allred.slides.files import open_slide
+from allred.slides.opening import open_slide
 from allred.slides.pixel_size import checked_pixel_size
 from allred.slides.slide import UNSCANNED, Box
 from tests.readers.images import binned, described, difference, read_all

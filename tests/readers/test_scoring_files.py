@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from allred import AllredError, Settings, analyze
 from allred.cli import app
-from allred.demo import draw_slide
+from allred.slides.synthetic import draw_slide
 from tests.readers.images import write_ome
 
 ONE_WORKER = Settings(workers=1)

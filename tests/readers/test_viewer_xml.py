@@ -7,8 +7,8 @@ import pytest
 import shapely
 
 from allred import AllredError
-from allred.regions.files import read_region_file
-from allred.slides.files import open_slide
+from allred.regions.region_file import read_region_file
+from allred.slides.opening import open_slide
 from allred.slides.slide import CENTRE_NM, PixelSize
 
 CORNERS = [(100, 100), (500, 120), (120, 400)]

@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from allred.cli import app
-from allred.demo import draw_slide
+from allred.slides.synthetic import draw_slide
 
 
 @pytest.fixture(scope="session")

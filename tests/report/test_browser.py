@@ -13,7 +13,7 @@ import shapely
 from allred import Region, analyze
 from allred.report.links import with_viewer_links
 from allred.report.page import render_report
-from allred.slides.files import open_slide
+from allred.slides.opening import open_slide
 from tests.report.results import EndlessSlide, counted_result, result_of
 
 pytestmark = pytest.mark.full

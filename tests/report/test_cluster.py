@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from allred.demo import draw_slide
+from allred.slides.synthetic import draw_slide
 from tests.report.results import allred_command, run_allred
 from tests.study.arrays import build_array, drawn_core
 

@@ -5,9 +5,9 @@ import pytest
 from typer.testing import CliRunner
 
 from allred.cli import app
-from allred.demo import draw_slide
 from allred.report.files import read_summary
-from allred.stains import SlideColour
+from allred.slides.stains import SlideColour
+from allred.slides.synthetic import draw_slide
 
 
 def test_the_drawing_has_the_asked_percentage_and_grades():

@@ -15,10 +15,10 @@ from allred import AllredError, Region, Role
 from allred.assessment import assess
 from allred.cells import Cells
 from allred.report.files import cells_csv, cells_geojson, read_summary, result_json, write_result
-from allred.report.text import plain_text, spreadsheet_text
-from allred.rescoring import rescore
+from allred.review.rescoring import rescore
 from allred.scoring import Allred, Counts
 from allred.tables.points import read_points
+from allred.tables.spreadsheet import plain_text, spreadsheet_text
 from tests.report.results import counted_result, result_of, run_of
 
 STORED = Path(__file__).with_name("format_1")

@@ -153,7 +153,7 @@ def test_an_export_that_lacks_a_class_is_not_scored_as_negative(allred, scored):
 
 
 def test_a_table_cut_at_a_spreadsheets_last_row_is_refused(allred, scored, monkeypatch):
-    monkeypatch.setattr("allred.rescoring._SPREADSHEET_ROWS", 550)
+    monkeypatch.setattr("allred.review.rescoring._SPREADSHEET_ROWS", 550)
     table = scored() / "cells.csv"
     table.write_text("\n".join(table.read_text().splitlines()[:551]))
     assert "spreadsheet's last row" in allred("rescore", table, "--out", "new").error

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from allred.demo import draw_slide
 from allred.slides.colour import white_point
-from allred.stains import SlideColour
+from allred.slides.stains import SlideColour
+from allred.slides.synthetic import draw_slide
 from allred.training.examples import Example
 
 

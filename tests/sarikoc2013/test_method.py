@@ -8,10 +8,10 @@ from typer.testing import CliRunner
 
 import allred
 from allred.cli import app
-from allred.demo import DrawnSlide, draw_slide
 from allred.methods import shipped_model
 from allred.methods.model_folder import ModelFolder
 from allred.methods.sarikoc2013 import read_tree
+from allred.slides.synthetic import DrawnSlide, draw_slide
 from allred.tables.points import read_points_by_image
 
 METHOD = "sarikoc2013"

@@ -7,7 +7,7 @@ from skimage.filters import threshold_otsu
 from skimage.measure import label, regionprops
 
 from allred.methods.sarikoc2013.segmentation import Parameters, disc, otsu_threshold, segment
-from allred.stains import SlideColour
+from allred.slides.stains import SlideColour
 
 COLOUR = SlideColour((245, 245, 245))
 

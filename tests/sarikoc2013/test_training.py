@@ -13,12 +13,12 @@ from sklearn.preprocessing import MinMaxScaler
 from sklearn.svm import SVC
 
 import allred
-from allred.demo import draw_slide
 from allred.methods.model_folder import ModelFolder
 from allred.methods.sarikoc2013.segmentation import Parameters, otsu_threshold, segment
+from allred.slides.synthetic import draw_slide
 from allred.training.examples import UNGRADED
 from allred.training.sarikoc2013 import fit
-from allred.training.sarikoc2013.nuclei import GradedNuclei
+from allred.training.sarikoc2013.graded_nuclei import GradedNuclei
 from allred.training.sarikoc2013.rivals import KERNELS, svm_votes
 from allred.training.sarikoc2013.study import TREE, Study, Trial, paired_test
 from allred.training.sarikoc2013.study_report import study_files

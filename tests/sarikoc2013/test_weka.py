@@ -10,7 +10,7 @@ import pytest
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 
 from allred.methods.sarikoc2013.segmentation import Parameters
-from allred.training.sarikoc2013.nuclei import GradedNuclei
+from allred.training.sarikoc2013.graded_nuclei import GradedNuclei
 from allred.training.sarikoc2013.rivals import c45_tree
 from allred.training.sarikoc2013.selection import select_features
 from tests.sarikoc2013.drawn import drawn_example

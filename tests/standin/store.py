@@ -8,7 +8,7 @@ from uuid import uuid4
 
 import shapely
 
-from allred.slides.files import open_slide
+from allred.slides.opening import open_slide
 
 
 @dataclass(eq=False)

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from allred.cells import Cells
-from allred.demo import DrawnSlide, draw_slide
+from allred.slides.synthetic import DrawnSlide, draw_slide
 
 WHITE = (243, 242, 244)
 

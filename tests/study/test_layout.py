@@ -11,9 +11,9 @@ from allred.slides.array_grid import array_cores
 from allred.slides.tissue import Tissue
 from allred.study.arrays.layout import find_cores
 from allred.study.arrays.map_file import read_core_map
-from allred.study.arrays.matching import with_map
+from allred.study.arrays.map_orientation import Orientation
 from allred.study.arrays.names import name_at
-from allred.study.arrays.orientation import Orientation
+from allred.study.arrays.placing import with_map
 from tests.study.arrays import build_array, in_fragments, round_cut
 
 DISC = round_cut(np.full((75, 75, 3), (150, 160, 200), np.uint8))

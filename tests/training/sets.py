@@ -6,7 +6,7 @@ import numpy as np
 from typer.testing import CliRunner
 
 from allred.cli import app
-from allred.demo import draw_slide
+from allred.slides.synthetic import draw_slide
 
 
 def write_table(path, header, rows):

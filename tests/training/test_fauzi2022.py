@@ -21,7 +21,7 @@ from allred.methods.model_folder import ModelFolder
 from allred.methods.runtime import onnx_network, torch_network, trained_module
 from allred.scoring import Allred, Counts, allred_score
 from allred.settings import MethodName
-from allred.training.fauzi2022 import grading, regression
+from allred.training.fauzi2022 import classification, regression
 from allred.training.fauzi2022.colour_rule import fitted_colour_rule
 from tests.training.sets import drawn, run, write_set, write_table
 
@@ -166,13 +166,13 @@ def test_detection_reaches_f1_080_on_endonuke(shared, data, tmp_path):
 
 
 def test_the_schedule_is_the_papers():
-    assert len(grading.FROM_SCRATCH) == 600
-    assert grading.FROM_SCRATCH[[0, 9, -1]] == pytest.approx([1e-2, 1e-2, 1e-4])
+    assert len(classification.FROM_SCRATCH) == 600
+    assert classification.FROM_SCRATCH[[0, 9, -1]] == pytest.approx([1e-2, 1e-2, 1e-4])
 
 
 def test_training_learns_a_laboratorys_grades(tmp_path, monkeypatch):
     monkeypatch.setattr(regression, "CONTINUED", regression.Schedule(steps=4, crops=2, rate=1e-4))
-    monkeypatch.setattr(grading, "CONTINUED", np.full(4, 1e-2))
+    monkeypatch.setattr(classification, "CONTINUED", np.full(4, 1e-2))
     upside_down = write_set(tmp_path / "set", relabel=lambda grade: "NSMW"[grade])
 
     output = run("train", upside_down, "--method", METHOD, "--out", tmp_path / "model")
@@ -184,7 +184,7 @@ def test_training_learns_a_laboratorys_grades(tmp_path, monkeypatch):
 
 def test_from_scratch_on_ungraded_dots_is_repeatable_and_says_what_it_is(tmp_path, monkeypatch):
     monkeypatch.setattr(regression, "FROM_SCRATCH", regression.Schedule(steps=2, crops=2, rate=1e-3))
-    monkeypatch.setattr(grading, "FROM_SCRATCH", np.full(1, 1e-2))
+    monkeypatch.setattr(classification, "FROM_SCRATCH", np.full(1, 1e-2))
     ungraded = write_set(tmp_path / "set", relabel=lambda grade: "")
     options = "--method", METHOD, "--from-scratch", "--grades-from-dab"
 

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from allred.cells import Cells
-from allred.demo import DrawnSlide
 from allred.regions.areas import Region, Role
+from allred.slides.synthetic import DrawnSlide
 from allred.tables.points import Points
 from allred.training.fields import cut_examples
 from allred.training.labelled import LabelledSlide

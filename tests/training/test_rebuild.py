@@ -9,8 +9,8 @@ import torch
 from torch.nn import functional
 
 import allred
-from allred.demo import draw_slide
 from allred.methods import shipped_model
+from allred.slides.synthetic import draw_slide
 from allred.training.default.learning import Batch
 from allred.training.default.replay import replayed
 

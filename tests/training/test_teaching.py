@@ -11,15 +11,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import allred
-from allred.demo import draw_slide
 from allred.methods import shipped_model
 from allred.methods.model_folder import ModelFolder
 from allred.regions.areas import Region, Role
+from allred.slides.synthetic import draw_slide
 from allred.training import trainer
+from allred.training.held_out import Validation
 from allred.training.labelled import LabelledSlide
 from allred.training.sets import read_sets
 from allred.training.teaching import measured
-from allred.training.validation import Validation
 from allred.training.verdict import judge
 from benchmarks import training as benchmark
 from tests.training.sets import faded, run, write_table

@@ -11,7 +11,7 @@ from allred.regions.areas import Role
 from allred.regions.roles import role_named
 from allred.study.arrays.core_map import CoreMap
 from allred.study.arrays.map_file import read_core_map
-from allred.study.arrays.orientation import Orientation
+from allred.study.arrays.map_orientation import Orientation
 
 ORIENTATION_KEY = "TMA orientation"
 # A workbook is taken too, so that it is refused and not passed over.

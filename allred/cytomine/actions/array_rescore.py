@@ -15,10 +15,10 @@ from allred.cytomine.actions.edits import Edits
 from allred.cytomine.ontology import Ontology
 from allred.cytomine.publish.array_files import LOCATOR_PX, attached_pages, save_array
 from allred.cytomine.publish.array_record import ArrayRecord, StoredCore
+from allred.cytomine.publish.attachments import ARRAY_FILE, result_files
 from allred.cytomine.publish.board import Board
 from allred.cytomine.publish.core_outlines import ArrayPosting, core_outlines
 from allred.cytomine.publish.dots import within
-from allred.cytomine.publish.files import ARRAY_FILE, result_files
 from allred.cytomine.publish.ledger import EVERYONE
 from allred.cytomine.publish.properties import Edition, dots_shown
 from allred.cytomine.server.annotations import places_at
@@ -30,7 +30,7 @@ from allred.report.wording import sentence
 from allred.result import Result
 from allred.slides.slide import Rgb
 from allred.study.arrays.names import core_name
-from allred.study.pictures import thumbnail
+from allred.study.thumbnails import thumbnail
 from allred.tables.points import Points
 
 _MOST_TOLD = 5

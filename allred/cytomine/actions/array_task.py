@@ -10,20 +10,20 @@ from allred.cells import Cells
 from allred.cytomine.actions.models import unpacked
 from allred.cytomine.actions.task import Task
 from allred.cytomine.publish.array_record import ArrayRecord, StoredCore
+from allred.cytomine.publish.attachments import Files, result_files
 from allred.cytomine.publish.core_outlines import drawn_xy
-from allred.cytomine.publish.files import Files, result_files
 from allred.errors import AllredError
 from allred.pipeline import Progress
 from allred.result import Result, Summary
 from allred.slides.slide import Slide
 from allred.study.arrays.core_map import CoreMap
 from allred.study.arrays.layout import Core, Layout
-from allred.study.arrays.matching import with_map
+from allred.study.arrays.map_orientation import Orientation
 from allred.study.arrays.microarray import Microarray
-from allred.study.arrays.orientation import Orientation
+from allred.study.arrays.placing import with_map
 from allred.study.arrays.turns import in_turns, judged, name_doubts
 from allred.study.entry import Entry, array_entries
-from allred.study.pictures import array_picture, thumbnail
+from allred.study.thumbnails import array_picture, thumbnail
 
 
 class ScoredArray(NamedTuple):

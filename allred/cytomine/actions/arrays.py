@@ -11,20 +11,20 @@ from allred.cytomine.actions.array_inputs import (
 )
 from allred.cytomine.actions.array_task import ArrayTask, ScoredArray, Unnamed
 from allred.cytomine.actions.batch import Batch, Outcome
+from allred.cytomine.actions.drawn_regions import RegionTerms
 from allred.cytomine.actions.models import chosen_model
-from allred.cytomine.actions.outlines import RegionTerms
 from allred.cytomine.actions.task import on_cluster
 from allred.cytomine.keeping import save_files
 from allred.cytomine.ontology import Ontology
 from allred.cytomine.publish.array_files import save_array, tables
 from allred.cytomine.publish.array_publishing import ArrayPublication
+from allred.cytomine.publish.attachments import ARRAY_FILE, CELLS_FILE, Files, cells_file
 from allred.cytomine.publish.board import Board
-from allred.cytomine.publish.files import ARRAY_FILE, CELLS_FILE, Files, cells_file
 from allred.cytomine.server.records import Image
 from allred.errors import AllredError
 from allred.regions.areas import Role
 from allred.slides.pixel_size import checked_pixel_size
-from allred.study.pictures import ARRAY_JPG
+from allred.study.thumbnails import ARRAY_JPG
 
 _MAP_FILE = "tma-map.csv"
 _ANALYSIS_SHARE = 0.6

@@ -3,11 +3,11 @@
 import shapely
 
 from allred.cytomine.actions.batch import Batch, Outcome
-from allred.cytomine.actions.outlines import RegionTerms, annotated, clipped
-from allred.cytomine.actions.points import Labeller
+from allred.cytomine.actions.drawn_regions import RegionTerms, annotated, clipped
+from allred.cytomine.actions.point_terms import Labeller
 from allred.cytomine.ontology import Ontology
+from allred.cytomine.publish.attachments import published_run
 from allred.cytomine.publish.board import Board
-from allred.cytomine.publish.files import published_run
 from allred.cytomine.publish.marks import Mark
 from allred.cytomine.publish.properties import Edition
 from allred.errors import AllredError

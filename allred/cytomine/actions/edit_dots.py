@@ -5,12 +5,12 @@ import shapely
 from msgspec.structs import replace
 
 from allred.cytomine.actions.batch import Batch, Outcome
+from allred.cytomine.publish.attachments import published_run
 from allred.cytomine.publish.board import Board
 from allred.cytomine.publish.dots import within
-from allred.cytomine.publish.drawing import DOT_MARKS, Drawing, sample_fields_of
-from allred.cytomine.publish.files import published_run
 from allred.cytomine.publish.marks import all_places
 from allred.cytomine.publish.properties import Edition
+from allred.cytomine.publish.redrawing import DOT_MARKS, Drawing, sample_fields_of
 from allred.cytomine.server.annotations import Places, places_at
 from allred.errors import AllredError
 from allred.regions.areas import polygons_of

@@ -14,15 +14,15 @@ from scipy.spatial import KDTree
 
 from allred.cells import Cells
 from allred.corrections import correct
-from allred.cytomine.actions.points import Labeller, is_silent
+from allred.cytomine.actions.point_terms import Labeller, is_silent
 from allred.cytomine.ontology import Ontology
+from allred.cytomine.publish.attachments import published_run
 from allred.cytomine.publish.board import Board
 from allred.cytomine.publish.dots import nearest_places, same_nucleus_px
-from allred.cytomine.publish.drawing import DOT_MARKS, dotted_area
-from allred.cytomine.publish.files import published_run
 from allred.cytomine.publish.ledger import Dot
 from allred.cytomine.publish.marks import Mark, all_places
 from allred.cytomine.publish.properties import Edition
+from allred.cytomine.publish.redrawing import DOT_MARKS, dotted_area
 from allred.cytomine.server.annotations import Annotation, Places, places_at, xy_of
 from allred.display import names_text
 from allred.errors import AllredError

@@ -16,8 +16,8 @@ from allred.cytomine.actions.edits import Edits
 from allred.cytomine.actions.revising import Revision
 from allred.cytomine.keeping import save_files
 from allred.cytomine.ontology import Ontology
+from allred.cytomine.publish.attachments import CELLS_FILE, linked_report, result_files
 from allred.cytomine.publish.board import Board
-from allred.cytomine.publish.files import CELLS_FILE, linked_report, result_files
 from allred.cytomine.publish.ledger import EVERYONE
 from allred.cytomine.publish.posting import Posting
 from allred.cytomine.publish.properties import CORRECTIONS, Edition, dots_shown
@@ -26,10 +26,10 @@ from allred.cytomine.workspace import Workspace
 from allred.display import percent_text
 from allred.errors import AllredError
 from allred.overrides import Decision
-from allred.reanalysis import revision_flags
 from allred.report.files import REPORT_HTML, RESULT_JSON
 from allred.report.wording import sentence
 from allred.result import Result
+from allred.review.reanalysis import revision_flags
 
 
 def rescore(batch: Batch, decision: Decision | None = None) -> None:

@@ -2,20 +2,20 @@
 
 from dataclasses import replace
 
-from allred import reanalysis
 from allred.cytomine.actions.batch import Batch
+from allred.cytomine.actions.drawn_regions import RegionTerms
 from allred.cytomine.actions.edits import Edits
 from allred.cytomine.actions.models import model_of
-from allred.cytomine.actions.outlines import RegionTerms
 from allred.cytomine.actions.task import Task
 from allred.cytomine.ontology import Ontology
+from allred.cytomine.publish.attachments import result_files
 from allred.cytomine.publish.board import Board
 from allred.cytomine.publish.dots import within
-from allred.cytomine.publish.files import result_files
 from allred.cytomine.publish.publishing import Publication
 from allred.regions.areas import Role
 from allred.regions.roles import Vocabulary
 from allred.result import Result
+from allred.review import reanalysis
 
 
 class Revision:

@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 
 from allred.cytomine.actions.batch import Batch, Outcome
+from allred.cytomine.actions.drawn_regions import RegionTerms
 from allred.cytomine.actions.models import chosen_model
-from allred.cytomine.actions.outlines import RegionTerms
 from allred.cytomine.actions.task import Task, on_cluster
 from allred.cytomine.keeping import save_files
 from allred.cytomine.ontology import Ontology
+from allred.cytomine.publish.attachments import ARRAY_FILE, Files, attached_file, result_files
 from allred.cytomine.publish.board import Board
-from allred.cytomine.publish.files import ARRAY_FILE, Files, attached_file, result_files
 from allred.cytomine.publish.properties import Edition
 from allred.cytomine.publish.publishing import Publication
 from allred.cytomine.request_terms import CORE

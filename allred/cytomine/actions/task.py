@@ -8,19 +8,19 @@ from typing import TypeVar
 
 import msgspec
 
-from allred.cluster import open_executor
 from allred.cytomine.actions.models import unpacked
-from allred.cytomine.publish.files import Files, result_files
+from allred.cytomine.publish.attachments import Files, result_files
 from allred.cytomine.server.credentials import KEY_VARIABLES, Credentials
 from allred.cytomine.server.gateway import Gateway
 from allred.cytomine.server.records import Image, User
-from allred.cytomine.server.slide import RemoteSlide
+from allred.cytomine.server.remote_slide import RemoteSlide
 from allred.errors import AllredError
 from allred.pipeline import Progress, analyze
 from allred.regions.areas import Region
 from allred.result import Result
 from allred.settings import Settings
 from allred.slides.slide import Slide
+from allred.study.cluster import open_executor
 
 # Finished analyses wait in this process for the one writer.
 _TASKS_AHEAD = 32

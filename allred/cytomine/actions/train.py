@@ -10,16 +10,16 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from allred.cytomine.actions.batch import Batch, Outcome
+from allred.cytomine.actions.drawn_regions import RegionTerms, annotated, clipped
 from allred.cytomine.actions.edits import Edits
 from allred.cytomine.actions.models import packed
-from allred.cytomine.actions.outlines import RegionTerms, annotated, clipped
-from allred.cytomine.actions.points import Labeller
+from allred.cytomine.actions.point_terms import Labeller
 from allred.cytomine.actions.typed import property_sheet, typed_properties
 from allred.cytomine.keeping import rescue_files
 from allred.cytomine.ontology import Ontology
+from allred.cytomine.publish.attachments import published_run
 from allred.cytomine.publish.board import Board
 from allred.cytomine.publish.dots import same_nucleus_px
-from allred.cytomine.publish.files import published_run
 from allred.cytomine.server.metadata import Metadata
 from allred.errors import AllredError
 from allred.evaluation.comparison import inside
@@ -30,9 +30,9 @@ from allred.slides.pixel_size import checked_pixel_size
 from allred.tables.points import Points
 from allred.training import trainer
 from allred.training.labelled import LabelledSlide, as_reviewed
+from allred.training.manual_reads import slide_reads
 from allred.training.options import TrainingOptions
 from allred.training.record import RECORD, TrainingRecord
-from allred.training.scores import slide_reads
 
 
 def train(

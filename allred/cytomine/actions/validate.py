@@ -14,8 +14,8 @@ from allred.cytomine.actions.batch import Batch
 from allred.cytomine.actions.typed import property_sheet, typed_properties
 from allred.cytomine.publish.array_files import LOCATOR_PX, core_urls
 from allred.cytomine.publish.array_record import ArrayRecord
+from allred.cytomine.publish.attachments import Files, attached_file, linked_report, published_run, viewer_url
 from allred.cytomine.publish.board import Board
-from allred.cytomine.publish.files import Files, attached_file, linked_report, published_run, viewer_url
 from allred.cytomine.publish.ledger import Published
 from allred.cytomine.publish.posting import CORE_MARKS
 from allred.cytomine.publish.properties import Edition

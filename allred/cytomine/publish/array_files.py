@@ -6,16 +6,16 @@ from pathlib import Path
 
 from allred.cytomine.keeping import save_files
 from allred.cytomine.publish.array_record import ArrayRecord
+from allred.cytomine.publish.attachments import ARRAY_FILE, Files, attached_file, viewer_url
 from allred.cytomine.publish.board import Board
 from allred.cytomine.publish.core_outlines import core_outlines
-from allred.cytomine.publish.files import ARRAY_FILE, Files, attached_file, viewer_url
 from allred.cytomine.publish.properties import Edition
 from allred.cytomine.server.metadata import download
 from allred.settings import MethodName
-from allred.study import catalogue, table
+from allred.study import catalogue, summary_tables
 from allred.study.entry import Entry
 from allred.study.index import INDEX_HTML, index_html
-from allred.study.pictures import ARRAY_JPG, THUMBNAIL_JPG
+from allred.study.thumbnails import ARRAY_JPG, THUMBNAIL_JPG
 
 LOCATOR_PX = 600
 """Of the overview in a core's report."""
@@ -29,8 +29,8 @@ def stored_array(board: Board, method: MethodName) -> ArrayRecord | None:
 
 def tables(record: ArrayRecord, image: str) -> Files:
     entries = record.entries(image)
-    patients = {table.PATIENTS_CSV: table.patients_csv(entries)} if record.map_name else {}
-    return {table.CORES_CSV: table.cores_csv(entries), **patients}
+    patients = {summary_tables.PATIENTS_CSV: summary_tables.patients_csv(entries)} if record.map_name else {}
+    return {summary_tables.CORES_CSV: summary_tables.cores_csv(entries), **patients}
 
 
 def core_urls(board: Board, record: ArrayRecord, user: int) -> dict[str, str]:

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from allred import overrides
 from allred.cytomine.publish.array_files import attached_pages, stored_array
 from allred.cytomine.publish.array_record import ArrayRecord, StoredCore
+from allred.cytomine.publish.attachments import ARRAY_FILE, Files
 from allred.cytomine.publish.core_outlines import ArrayPosting
-from allred.cytomine.publish.files import ARRAY_FILE, Files
 from allred.cytomine.publish.publishing import Publication
 from allred.display import names_text
 from allred.errors import AllredError

@@ -11,9 +11,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from allred import overrides
-from allred.cytomine.publish.board import Board
-from allred.cytomine.publish.drawing import DOT_MARKS, Drawing
-from allred.cytomine.publish.files import (
+from allred.cytomine.publish.attachments import (
     ARRAY_FILE,
     ARRAY_PAGES,
     CELLS_FILE,
@@ -24,10 +22,12 @@ from allred.cytomine.publish.files import (
     published_run,
     read_cells,
 )
+from allred.cytomine.publish.board import Board
 from allred.cytomine.publish.ledger import Dot, Published
 from allred.cytomine.publish.marks import Mark
 from allred.cytomine.publish.posting import CORE_MARKS, Posting
 from allred.cytomine.publish.properties import Edition, dots_shown
+from allred.cytomine.publish.redrawing import DOT_MARKS, Drawing
 from allred.cytomine.publish.tumor_outline import TUMOR_OUTLINE, plan_tumor_outline
 from allred.cytomine.server.annotations import Places, places_at
 from allred.cytomine.server.metadata import download

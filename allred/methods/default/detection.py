@@ -11,7 +11,7 @@ from allred.methods.default.tumor import tumor_columns
 from allred.methods.interface import Columns
 from allred.methods.runtime import Network
 from allred.slides.slide import Rgb
-from allred.stains import SlideColour
+from allred.slides.stains import SlideColour
 
 Map = NDArray[np.float32]
 Pixel = TypeVar("Pixel", np.uint8, np.uint16)

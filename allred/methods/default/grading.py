@@ -12,7 +12,7 @@ from allred.methods.default.neighbours import Neighbours
 from allred.methods.default.parameters import Parameters
 from allred.methods.default.tuning import TUNING
 from allred.methods.interface import Columns
-from allred.stains import off_plane_share
+from allred.slides.stains import off_plane_share
 
 Values = NDArray[np.float32]
 Mask = NDArray[np.bool_]

@@ -25,7 +25,7 @@ from allred.methods.runtime import load_network
 from allred.result import Flag
 from allred.settings import MethodName, Settings
 from allred.slides.slide import PixelSize, Rgb
-from allred.stains import SlideColour
+from allred.slides.stains import SlideColour
 
 if TYPE_CHECKING:
     import torch

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from allred.methods.default import maps
 from allred.methods.default.neighbours import Neighbours
 from allred.methods.interface import FEATURES, Columns
-from allred.stains import DAB
+from allred.slides.stains import DAB
 
 WEIGHTS = 2 * (48 + 4)
 """For what `described` gives: of the nucleus itself, and then of the mean nearby."""

@@ -6,9 +6,9 @@ from numpy.typing import NDArray
 
 from allred.methods.default import maps
 from allred.methods.default.doubt import Call, Mask
-from allred.methods.default.examples import logit_shift
 from allred.methods.default.neighbours import Neighbours
 from allred.methods.default.parameters import Parameters
+from allred.methods.default.refitting import logit_shift
 from allred.methods.default.tuning import TUNING
 from allred.methods.interface import FEATURES, NO_EXAMPLE, Columns
 from allred.methods.runtime import Network

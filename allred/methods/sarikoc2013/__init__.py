@@ -16,7 +16,7 @@ from allred.result import Flag
 from allred.scoring import Grade
 from allred.settings import Settings
 from allred.slides.slide import PixelSize, Rgb
-from allred.stains import SlideColour
+from allred.slides.stains import SlideColour
 
 __all__ = ["PIXEL_SIZE_UM", "TREE_FILE", "load", "read_tree"]
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from allred.methods.interface import ALIGNMENT_PX
 from allred.slides.slide import Rgb
-from allred.stains import SlideColour
+from allred.slides.stains import SlideColour
 
 PIXEL_SIZE_UM = 0.25
 

@@ -10,12 +10,12 @@ from xml.etree import ElementTree
 import cv2
 import numpy as np
 
-from allred.slides.readers.colour import PixelFormat, Samples, Space, bits_in_use
-from allred.slides.readers.faults import check_slide_size, needing_extra
+from allred.slides.readers.pixel_formats import PixelFormat, Samples, Space, bits_in_use
 from allred.slides.readers.pyramid import Pyramid, averaged
 from allred.slides.readers.resolution import in_um, stated_size
 from allred.slides.readers.scenes import several_images
 from allred.slides.readers.series import middle_plane_note, not_brightfield
+from allred.slides.readers.unreadable import check_slide_size, needing_extra
 from allred.slides.slide import SCENES, UNSCANNED, Box, Rgb
 
 _CACHE_BYTES = 256 * 2**20

@@ -8,12 +8,12 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from allred.slides.readers.colour import PixelFormat, Samples, Space, bits_in_use
-from allred.slides.readers.faults import needing_extra, unsupported
+from allred.slides.readers.pixel_formats import PixelFormat, Samples, Space, bits_in_use
 from allred.slides.readers.pyramid import Pyramid, averaged
 from allred.slides.readers.resolution import in_um, stated_size
 from allred.slides.readers.scenes import is_overview, is_side_image, several_images
 from allred.slides.readers.series import colour_order, middle_plane_note, not_brightfield
+from allred.slides.readers.unreadable import needing_extra, unsupported
 from allred.slides.slide import Box, PixelSize, Rgb
 
 _SAMPLED_PX = 2048

@@ -7,12 +7,12 @@ import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from allred.slides.readers.colour import PixelFormat, Samples, Space, bits_in_use
-from allred.slides.readers.faults import MAX_WHOLE_PIXELS, damaged, too_large_in_one_piece, unsupported
 from allred.slides.readers.orientation import upright
+from allred.slides.readers.pixel_formats import PixelFormat, Samples, Space, bits_in_use
 from allred.slides.readers.pyramid import Pyramid
 from allred.slides.readers.resolution import size_from_density
 from allred.slides.readers.scenes import several_images
+from allred.slides.readers.unreadable import MAX_WHOLE_PIXELS, damaged, too_large_in_one_piece, unsupported
 
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP")
 # Those of the formats above, and the zeros that a failed copy leaves.

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from allred.cores import granted_cores
-from allred.slides.readers.faults import check_slide_size, reading
+from allred.slides.readers.unreadable import check_slide_size, reading
 from allred.slides.slide import EXACT_UP_TO_PX, Box, PixelSize, Rgb
 
 # An overview may have this share of the side asked for, which often saves reading a level four times finer.

@@ -7,7 +7,7 @@ import numpy as np
 from openslide import OpenSlide
 
 from allred.errors import AllredError
-from allred.slides.readers.colour import PROFILE_NOT_APPLIED, on_white
+from allred.slides.readers.pixel_formats import PROFILE_NOT_APPLIED, on_white
 from allred.slides.readers.pyramid import Pyramid, averaged
 from allred.slides.readers.resolution import stated_size
 from allred.slides.slide import CENTRE_NM, Box, Rgb

@@ -7,7 +7,7 @@ import numpy as np
 import simplejpeg
 from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG
 
-from allred.slides.readers.colour import Samples
+from allred.slides.readers.pixel_formats import Samples
 from allred.slides.slide import EXACT_UP_TO_PX
 
 _START_OF_IMAGE = b"\xff\xd8"

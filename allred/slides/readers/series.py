@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from tifffile import TiffFile
 
 from allred.errors import AllredError
-from allred.slides.readers.faults import damaged
 from allred.slides.readers.resolution import in_um, stated_size
 from allred.slides.readers.scenes import is_overview, is_side_image, several_images
+from allred.slides.readers.unreadable import damaged
 from allred.slides.slide import PixelSize
 
 _COLOUR_NAMES = ("red", "green", "blue")

@@ -11,8 +11,15 @@ import numpy as np
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT, TIFF, TiffFile
 
 from allred.errors import AllredError
-from allred.slides.readers.colour import PixelFormat, Space, bits_in_use
-from allred.slides.readers.faults import (
+from allred.slides.readers.orientation import TURNED_ORIENTATIONS, upright
+from allred.slides.readers.pixel_formats import PixelFormat, Space, bits_in_use
+from allred.slides.readers.pyramid import Pyramid
+from allred.slides.readers.resolution import size_from_density, stated_size
+from allred.slides.readers.scenes import is_copy, several_images
+from allred.slides.readers.segments import Segments, is_plain_jpeg, planes_of
+from allred.slides.readers.series import Picked, not_brightfield, pick
+from allred.slides.readers.tiled import TiledLevel, sampled_segments
+from allred.slides.readers.unreadable import (
     MAX_WHOLE_PIXELS,
     SAVE_AS_TILES,
     check_slide_size,
@@ -20,13 +27,6 @@ from allred.slides.readers.faults import (
     too_large_in_one_piece,
     unsupported,
 )
-from allred.slides.readers.orientation import TURNED_ORIENTATIONS, upright
-from allred.slides.readers.pyramid import Pyramid
-from allred.slides.readers.resolution import size_from_density, stated_size
-from allred.slides.readers.scenes import is_copy, several_images
-from allred.slides.readers.segments import Segments, is_plain_jpeg, planes_of
-from allred.slides.readers.series import Picked, not_brightfield, pick
-from allred.slides.readers.tiled import TiledLevel, sampled_segments
 from allred.slides.slide import Box, PixelSize
 
 MAX_STRIP_WIDTH_PX = 65_536

@@ -8,7 +8,7 @@ from threading import Lock
 
 import numpy as np
 
-from allred.slides.readers.colour import PixelFormat, Samples
+from allred.slides.readers.pixel_formats import PixelFormat, Samples
 from allred.slides.readers.pyramid import averaged, shrunk
 from allred.slides.readers.segments import Segments
 from allred.slides.slide import UNSCANNED, Box, Rgb

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from allred.report.text import plain_text
+from allred.tables.spreadsheet import plain_text
 
 _BLANK = re.compile(
     r"[\W_]*(n/?a|nan|none|null|x+|empty|blank|gap|spacer?|missing|lost|no (core|tissue)|unused)?[\W_]*",

@@ -18,7 +18,7 @@ from allred.methods import load_method
 from allred.methods.nuclear_size import size_flags
 from allred.pipeline import Analyzer
 from allred.regions.areas import Region, Role, has_role, polygons_of
-from allred.regions.files import GridCore
+from allred.regions.region_file import GridCore
 from allred.result import Flag, Result
 from allred.settings import Settings
 from allred.slides.colour import haematoxylin
@@ -26,13 +26,13 @@ from allred.slides.legibility import stain_flags
 from allred.slides.pixel_size import checked_pixel_size
 from allred.slides.scaled import ScaledSlide
 from allred.slides.slide import Box, Slide
+from allred.slides.stains import SlideColour
 from allred.slides.survey import Survey
-from allred.stains import SlideColour
 from allred.study.arrays.core_map import Slot
 from allred.study.arrays.layout import Core, Layout, find_cores
 from allred.study.arrays.names import core_name
 from allred.study.arrays.windows import HeldSlide, Window
-from allred.study.pictures import shrunk_to
+from allred.study.thumbnails import shrunk_to
 
 T = TypeVar("T")
 

@@ -14,10 +14,10 @@ from allred.methods.model_folder import ModelFolder
 from allred.methods.runtime import onnx_network, trained_module
 from allred.settings import MethodName
 from allred.training.default.crops import Atlas
-from allred.training.default.fields import halved, planes_of
 from allred.training.default.fitting import device, model_files, train
 from allred.training.default.learning import adam_stepper, muon_stepper, nucleus_batches, tissue_batches
 from allred.training.default.open_sets import nucleus_examples
+from allred.training.default.planes import halved, planes_of
 from allred.training.default.replay import replayed
 from allred.training.default.tissue_sets import tissue_examples
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from allred.training.default.dice import Dice
-from allred.training.default.fields import Plane, Source
+from allred.training.default.planes import Plane, Source
 
 # Every source shows a camera field's edge equally often, so that the edge tells nothing of the tissue.
 _WINDOW_SIDES = 1.56

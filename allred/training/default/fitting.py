@@ -21,8 +21,8 @@ from allred.methods.runtime import trained_module
 from allred.settings import MethodName
 from allred.training.default import learning
 from allred.training.default.crops import Atlas
-from allred.training.default.fields import Source, halved, planes_of
 from allred.training.default.learning import Batch, Step, logits_of, loss_of
+from allred.training.default.planes import Source, halved, planes_of
 from allred.training.default.quantizing import quantized
 from allred.training.examples import Example, Fitted
 from allred.training.export import network_files

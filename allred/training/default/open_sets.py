@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike, NDArray
 from skimage.feature import peak_local_max
 from skimage.measure import label, regionprops
 
-from allred.slides.files import open_slide
+from allred.slides.opening import open_slide
 from allred.slides.slide import Box, Rgb
-from allred.stains import SlideColour
+from allred.slides.stains import SlideColour
 from allred.tables.images import IMAGES_CSV, ImageList
-from allred.training.default.fields import Source
+from allred.training.default.planes import Source
 from allred.training.examples import UNGRADED, UNKNOWN_TYPE, Example
 
 BREAST = Source("brca-m2c", 0.48, restained_share=1, is_eosin=True)

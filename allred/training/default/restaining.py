@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from allred.stains import DAB, HAEMATOXYLIN
+from allred.slides.stains import DAB, HAEMATOXYLIN
 from allred.training.default.crops import Crops
 from allred.training.default.dice import Dice
-from allred.training.default.fields import Plane
+from allred.training.default.planes import Plane
 
 _SKY_BLUE = (0.86, 0.47, 0.19)
 _AMBER = (0.16, 0.38, 0.91)

@@ -15,10 +15,10 @@ from allred.methods.default.detection import TileDetector
 from allred.methods.interface import ALIGNMENT_PX
 from allred.methods.runtime import Network
 from allred.slides.slide import Box, Rgb
-from allred.stains import HAEMATOXYLIN
+from allred.slides.stains import HAEMATOXYLIN
 from allred.training.default import open_sets
-from allred.training.default.fields import Source, tumor_around_points
 from allred.training.default.open_sets import GLASS, field_example, squares_of
+from allred.training.default.planes import Source, tumor_around_points
 from allred.training.examples import UNKNOWN_TYPE, Example
 
 TumorMap = NDArray[np.int8]

@@ -10,26 +10,28 @@ from allred.methods.model_folder import ModelFolder
 from allred.methods.runtime import trained_module
 from allred.training.examples import Example, Fitted
 from allred.training.export import network_files
-from allred.training.fauzi2022 import grading, regression
+from allred.training.fauzi2022 import classification, regression
 from allred.training.fauzi2022.colour_rule import fitted_colour_rule
 
 
 def fit(examples: Sequence[Example], start: ModelFolder | None, seed: int) -> Fitted:
     """Without a start, the paper's recipe and limits; with one, a short run that also moves the limits."""
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    blocks, grades = grading.graded_blocks(examples)
+    blocks, grades = classification.graded_blocks(examples)
     with torch.random.fork_rng():
         torch.manual_seed(seed)
         regressor, grader = Regressor(), Grader()
         if start is None:
-            parameters, schedules = Parameters(), (regression.FROM_SCRATCH, grading.FROM_SCRATCH)
-            grading.set_normalisation(grader, blocks, grades)
+            parameters, schedules = Parameters(), (regression.FROM_SCRATCH, classification.FROM_SCRATCH)
+            classification.set_normalisation(grader, blocks, grades)
         else:
-            parameters = fitted_colour_rule(grading.centres(blocks), grades, start.parameters(Parameters))
-            schedules = regression.CONTINUED, grading.CONTINUED
+            parameters = fitted_colour_rule(
+                classification.centres(blocks), grades, start.parameters(Parameters)
+            )
+            schedules = regression.CONTINUED, classification.CONTINUED
             trained_module(start, REGRESSOR, regressor)
             trained_module(start, GRADER, grader)
-        grading.train(grader, blocks, grades, schedules[1], device)
+        classification.train(grader, blocks, grades, schedules[1], device)
         regression.train(regressor, examples, schedules[0], device)
     return Fitted(parameters, exported(regressor, grader))
 

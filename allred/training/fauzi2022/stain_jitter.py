@@ -3,7 +3,7 @@
 import torch
 from torch.nn import functional
 
-from allred.stains import DAB, HAEMATOXYLIN
+from allred.slides.stains import DAB, HAEMATOXYLIN
 
 _RESTAINED_SHARE = 0.6
 

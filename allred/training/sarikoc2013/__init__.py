@@ -11,8 +11,8 @@ from allred.methods.sarikoc2013 import TREE_FILE
 from allred.methods.sarikoc2013.segmentation import Parameters
 from allred.scoring import GRADE_NAMES, Grade
 from allred.training.examples import Example, Fitted
+from allred.training.sarikoc2013.graded_nuclei import GradedNuclei
 from allred.training.sarikoc2013.growing import MIN_EXAMPLES, grow_tree
-from allred.training.sarikoc2013.nuclei import GradedNuclei
 from allred.training.sarikoc2013.study import CLASSES, Study, selected
 from allred.training.sarikoc2013.study_report import study_files
 

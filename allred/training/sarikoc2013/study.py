@@ -19,8 +19,8 @@ from allred.methods.sarikoc2013.features import (
 )
 from allred.scoring import Grade
 from allred.training.sarikoc2013.entropy import Labels, Matrix
+from allred.training.sarikoc2013.graded_nuclei import GradedNuclei
 from allred.training.sarikoc2013.growing import grow_tree
-from allred.training.sarikoc2013.nuclei import GradedNuclei
 from allred.training.sarikoc2013.rivals import KERNELS, c45_tree, svm_votes
 from allred.training.sarikoc2013.selection import select_features
 

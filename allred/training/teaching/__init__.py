@@ -9,18 +9,18 @@ from allred.display import names_text
 from allred.errors import AllredError
 from allred.methods.default.parameters import Parameters
 from allred.settings import MethodName
+from allred.training.held_out import Validation
 from allred.training.split import can_fold, folds
+from allred.training.teaching.faintness import with_peak_limits
 from allred.training.teaching.grades import check_grades_rise, with_upper_limits
 from allred.training.teaching.measured import MOST_PEAKS, Measured, probing
-from allred.training.teaching.peaks import with_peak_limits
 from allred.training.teaching.stain import (
     MIN_DOTS_ON_A_SIDE,
     check_positives_are_browner,
     dots_teach_stain,
     with_stain_rule,
 )
-from allred.training.teaching.tumor import MIN_NUCLEI, with_tumor_weights
-from allred.training.validation import Validation
+from allred.training.teaching.tumor_call import MIN_NUCLEI, with_tumor_weights
 
 # In percent error, and in the tumour call's. Less than this is the noise of a few fields.
 _HARM_PERCENT, _HARM_SHARE = 0.3, 0.02

@@ -5,11 +5,11 @@ import io
 from collections.abc import Iterable, Mapping, Sequence
 
 from allred.display import percent_text
-from allred.report.text import spreadsheet_text
 from allred.result import Summary
 from allred.settings import Marker
 from allred.study.entry import Entry
 from allred.study.patients import PatientResult, patient_results
+from allred.tables.spreadsheet import spreadsheet_text
 
 SUMMARY_CSV, CORES_CSV, PATIENTS_CSV = "summary.csv", "cores.csv", "patients.csv"
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from allred.cells import Cells
 from allred.slides.slide import Box, PixelSize, Rgb
-from allred.stains import DAB, HAEMATOXYLIN
+from allred.slides.stains import DAB, HAEMATOXYLIN
 
 _WHITE_RGB = (243, 242, 244)
 _TUMOR_SPACING_UM = 13.5

@@ -9,7 +9,7 @@ from openslide import OpenSlideError
 
 from allred.errors import AllredError
 from allred.slides.readers import czi, ome_zarr, scanner
-from allred.slides.readers.faults import damaged, reading, unsupported
+from allred.slides.readers.unreadable import damaged, reading, unsupported
 from allred.slides.slide import Slide
 
 IMAGE_SUFFIXES = (

@@ -11,10 +11,10 @@ from allred import overrides
 from allred.cells import Cells
 from allred.corrections import correct
 from allred.errors import AllredError
-from allred.reanalysis import given_outlines, revision
 from allred.regions.areas import Membership
 from allred.report import files
 from allred.result import Result, Summary
+from allred.review.reanalysis import given_outlines, revision
 from allred.tables.points import UNKNOWN, Frame, read_points
 
 BEFORE_RESCORE = "before-rescore"

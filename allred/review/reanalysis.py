@@ -16,7 +16,7 @@ from allred.errors import AllredError
 from allred.methods import load_method
 from allred.pipeline import Progress, analyze
 from allred.regions.areas import Membership, Region, Role, has_role, with_islands_cut_out, with_unique_names
-from allred.regions.files import RegionFile
+from allred.regions.region_file import RegionFile
 from allred.result import Flag, Result, Run, Summary
 from allred.scoring import Control
 from allred.settings import Marker, Settings

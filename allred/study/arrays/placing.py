@@ -13,8 +13,8 @@ from allred.errors import AllredError
 from allred.result import Flag
 from allred.study.arrays.core_map import CoreMap, Slot
 from allred.study.arrays.layout import EMPTY_LINE, LONE_EDGE, Core, Layout, line_counts, lone_edges
+from allred.study.arrays.map_orientation import Orientation
 from allred.study.arrays.names import natural_order
-from allred.study.arrays.orientation import Orientation
 
 Pairing = dict[int, int]
 """For each row, or each column, of the slide: that of the map."""

@@ -8,7 +8,7 @@ from allred.methods.default.neighbours import Neighbours
 from allred.methods.default.tuning import TUNING
 from allred.methods.interface import FEATURES, NO_EXAMPLE, Columns
 from allred.slides.slide import PixelSize
-from allred.stains import DAB
+from allred.slides.stains import DAB
 
 Values = NDArray[np.float32]
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from allred.training.default.outlines import fit_outlines
+from allred.training.default.nucleus_shapes import fit_outlines
 from allred.training.examples import UNKNOWN_TYPE, Example
 
 _CELL_RADIUS_PX = 16

@@ -10,19 +10,20 @@ import numpy as np
 from msgspec import structs
 from numpy.typing import NDArray
 
-from allred import __version__, overrides, reanalysis
+from allred import __version__, overrides
 from allred.cells import Cells
 from allred.corrections import correct, score_points
 from allred.errors import AllredError, PixelSizeError
 from allred.pipeline import Progress
 from allred.regions.areas import COUNTED_AS_TUMOR, Membership, Region, Role, has_role
-from allred.regions.files import RegionFile, read_region_file
 from allred.regions.frame_names import RegionFrame
+from allred.regions.region_file import RegionFile, read_region_file
 from allred.report import files
 from allred.result import Flag, Result, Run, Summary
+from allred.review import reanalysis
+from allred.review.stored import BEFORE_RESCORE, exported_from, record_in, unedited
 from allred.settings import Marker, MethodName
 from allred.slides.slide import Slide
-from allred.stored import BEFORE_RESCORE, exported_from, record_in, unedited
 from allred.study.folders import new_subfolder
 from allred.study.markers import choose_marker
 from allred.study.receipt import Receipt, content_id

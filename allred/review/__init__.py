@@ -1,0 +1,1 @@
+"""A stored result, opened again and scored as a person has changed it."""
