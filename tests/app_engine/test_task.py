@@ -229,7 +229,7 @@ def test_a_cleared_pixel_size_means_the_slides_own(slide, tmp_path):
         ({"pixel_size_um": "0,5"}, "pixel_size_um"),
         ({"marker": "HER2"}, "marker"),
         ({"by_hand": {"show_at_most": -1}}, "show_at_most"),
-        ({"image": "<b>not a picture</b>"}, '"Image" is damaged'),
+        ({"image": "<b>not a picture</b>"}, '"Image" is in an unsupported format'),
     ],
 )
 def test_bad_input_is_explained_in_the_outputs(slide, tmp_path, capsys, values, words):
