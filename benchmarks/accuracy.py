@@ -1,4 +1,4 @@
-"""Every figure in docs/accuracy.md: python -m benchmarks.accuracy ../shared [--method NAME]"""
+"""Every figure in docs/accuracy.md: python -m benchmarks.accuracy FOLDER [--method NAME]"""
 
 import argparse
 import csv
@@ -9,10 +9,11 @@ from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import shapely
 
 import allred
-from benchmarks import restained, robustness, simulated
+from benchmarks import examples, restained, robustness, simulated
 
 SETS = ("outlined", "shidc", "bcdata", "cores", "endonuke", "endonuke-40x", "two-readers")
 STAIN_CASES = (
@@ -128,6 +129,10 @@ def main() -> None:
         for path in STAIN_CASES:
             result = allred.analyze(arguments.shared / path)
             print(path, result.status, result.counts, result.allred, *(flag.code for flag in result.flags))
+        print(
+            "examples",
+            {k: np.nanmean(v, axis=0).round(3).tolist() for k, v in examples.kept_shares(data).items()},
+        )
         print("changed scans", robustness.moves(data), flush=True)
         for source in restained.breast, restained.prostate:
             for name, result in simulated.under_artefacts(source(data)).items():
