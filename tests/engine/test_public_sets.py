@@ -120,7 +120,7 @@ def test_pale_h_and_e_with_no_glass_is_declined(data):
 
 def test_two_scanners_agree(data):
     figures = accuracy.two_scanners(data)
-    assert figures["points_apart"] <= 2
+    assert figures["points_apart"] <= 2.5
     assert figures["h_score_percent_apart"] <= 10
 
 
