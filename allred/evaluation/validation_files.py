@@ -1,9 +1,7 @@
 """validation.html, validation.json, and the few lines that a terminal shows."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
-import jinja2
 from msgspec import json
 
 from allred.display import names_text
@@ -11,6 +9,7 @@ from allred.evaluation import bland_altman
 from allred.evaluation.statistics import Interval, Share
 from allred.evaluation.statuses import OPEN, POSITIVE_OF_ANY_RANGE
 from allred.evaluation.validation import Group, Validation
+from allred.report.templates import environment_beside
 
 VALIDATION_HTML, VALIDATION_JSON = "validation.html", "validation.json"
 
@@ -22,13 +21,7 @@ _STATUS_NAMES = {
 
 
 def validation_files(validation: Validation) -> dict[str, bytes]:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("assets")),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = environment_beside(__file__)
     environment.filters |= {"status": _status, "percent": _percent, "between": _between, "signed": _signed}
     page = environment.get_template(VALIDATION_HTML).render(validation=validation, plotting=bland_altman)
     return {VALIDATION_HTML: page.encode(), VALIDATION_JSON: json.format(json.encode(validation)) + b"\n"}

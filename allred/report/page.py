@@ -19,6 +19,7 @@ from allred.report.links import script_json
 from allred.report.pictures import Backdrop
 from allred.report.scene import Scene
 from allred.report.statement import LOW_POSITIVE_COMMENT, cap_statement
+from allred.report.templates import environment_beside
 from allred.report.viewer import packed_dots, viewer_data
 from allred.result import Result
 from allred.slides.slide import Slide
@@ -85,17 +86,7 @@ def _figures(result: Result, slide: Slide | None, evidence: Evidence) -> dict[st
 @cache
 def load_template() -> "jinja2.Template":
     """Takes as long as rendering does, so a caller with an idle thread may call it early."""
-    import jinja2
-
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_ASSETS),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-        optimized=False,  # it takes longer than it saves on a page that is rendered once
-    )
+    environment = environment_beside(__file__)
     environment.filters |= {"count": "{:,}".format, "n": "{:.6g}".format, "css_text": _css_text}
     environment.filters["overruled"] = overruled
     environment.globals |= {

@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from urllib.parse import quote
 
 from allred.report import wording
 from allred.report.files import REPORT_HTML
+from allred.report.templates import environment_beside
 from allred.scoring import GRADE_COLOURS, GRADE_NAMES, Status
 from allred.settings import Marker
 from allred.study.entry import Entry
@@ -40,7 +40,6 @@ def index_html(
     picture_url: Callable[[Entry], str] = _picture_in_folder,
 ) -> bytes:
     """The two functions are asked about entries with a result, and the second about arrays too."""
-    import jinja2
 
     patients = patient_results(entries)
     disputed = {
@@ -61,13 +60,7 @@ def index_html(
 
     arrays = [entry for entry in entries if entry.kind == "array"]
     cards = sorted((entry for entry in entries if entry.kind != "array" or entry.error), key=urgency)
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("assets")),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = environment_beside(__file__)
     environment.filters["words"] = lambda code: code.replace("_", " ").replace("tumor", "tumour")
     page = environment.get_template(INDEX_HTML).render(
         title=title,

@@ -5,10 +5,10 @@ from numpy.typing import NDArray
 
 from allred.methods.default.doubt import Mask
 from allred.methods.default.neighbours import Neighbours
+from allred.methods.default.taught import counterstain_od
 from allred.methods.default.tuning import TUNING
 from allred.methods.interface import FEATURES, NO_EXAMPLE, Columns
 from allred.slides.slide import PixelSize
-from allred.slides.stains import DAB
 
 Values = NDArray[np.float32]
 
@@ -52,10 +52,9 @@ def _some(mask: Mask) -> NDArray[np.intp]:
 
 def _looks(found: Columns, pixel_size: PixelSize) -> Values:
     """The network's features, and how blue and how clear the nuclei are, which tells blood from tumour."""
-    counterstain_od = found["density"][:, 0] - DAB[0] * found["inside_od"]
-    columns = [*found[FEATURES].T, counterstain_od, found["centre"]]
+    columns = [*found[FEATURES].T, counterstain_od(found), found["centre"]]
     close = Neighbours.of(found, pixel_size, TUNING.sharing_um)
-    looks = np.ones((len(columns) + 1, len(counterstain_od)), np.float32)
+    looks = np.ones((len(columns) + 1, len(found["tumor"])), np.float32)
     for look, column in zip(looks, columns, strict=False):
         look[:] = close.mean(column)
         look -= look.mean()

@@ -15,12 +15,16 @@ WEIGHTS = 2 * (48 + 4)
 _SHIFTS = "taught_shifts"
 
 
+def counterstain_od(found: Columns) -> NDArray[np.floating]:
+    """Each nucleus's red density, without what its DAB adds."""
+    return found["density"][:, 0] - DAB[0] * found["inside_od"]
+
+
 def described(found: Columns) -> NDArray[np.float32]:
     """The tissue, and how blue and how clear each nucleus is, on like scales. Its DAB is left out."""
-    counterstain_od = found["density"][:, 0] - DAB[0] * found["inside_od"]
     logits = maps.logit(found["tumor"]), maps.logit(found["centre"])
-    columns = 2 * np.log1p(found[FEATURES].astype(np.float32)), *logits, 15 * counterstain_od
-    return np.column_stack([*columns, np.ones(len(counterstain_od))]).astype(np.float32)
+    columns = 2 * np.log1p(found[FEATURES].astype(np.float32)), *logits, 15 * counterstain_od(found)
+    return np.column_stack([*columns, np.ones(len(found["tumor"]))]).astype(np.float32)
 
 
 def with_shifts(found: Columns, weights: Sequence[float]) -> Columns:

@@ -15,6 +15,7 @@ from shapely.geometry.base import BaseGeometry
 from allred.cores import granted_cores
 from allred.errors import AllredError
 from allred.methods import load_method
+from allred.methods.interface import ALIGNMENT_PX
 from allred.methods.nuclear_size import size_flags
 from allred.pipeline import Analyzer
 from allred.regions.areas import Region, Role, has_role, polygons_of
@@ -36,7 +37,6 @@ from allred.study.thumbnails import shrunk_to
 
 T = TypeVar("T")
 
-_ALIGNMENT_PX = 16
 _SAMPLE_PX = 256
 _LOCATOR_PX = 600
 _WHOLE_CORE = Flag(
@@ -116,7 +116,7 @@ class Microarray:
     def _box_around(self, outline: BaseGeometry) -> Box:
         """Tight, so that the networks see glass around the core instead of its neighbours."""
         bounds = np.array(outline.bounds)
-        box = Box(*(bounds // _ALIGNMENT_PX + [0, 0, 1, 1]).astype(int).tolist()).scaled(_ALIGNMENT_PX)
+        box = Box(*(bounds // ALIGNMENT_PX + [0, 0, 1, 1]).astype(int).tolist()).scaled(ALIGNMENT_PX)
         return box.overlap(Box(0, 0, self.slide.width_px, self.slide.height_px))
 
     def _regions_in(self, outline: BaseGeometry) -> Iterator[Region]:
