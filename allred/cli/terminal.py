@@ -44,7 +44,7 @@ def connected(host: str | None, interrupts: bool = True) -> Iterator[Gateway]:
     gateway = Gateway(Credentials.from_environment(host))
 
     def stop(*_: object) -> None:
-        gateway.stopped.set()
+        gateway.stop()
         if interrupts:
             raise KeyboardInterrupt
 

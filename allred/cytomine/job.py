@@ -85,7 +85,7 @@ class Job:
 
     def stop(self, *_: object) -> None:
         """Fail the job at once: the kill that follows may not wait for the tiles being read."""
-        self.gateway.stopped.set()
+        self.gateway.stop()
         self.end(FAILED, _STOPPED, attempts=1)
         raise _Stopped
 

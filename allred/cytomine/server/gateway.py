@@ -86,6 +86,12 @@ class Gateway:
         """Known after signing in."""
         return not isinstance(self._sign, CytomineAuth)
 
+    def stop(self) -> None:
+        """Safe in a signal's handler, which may run while this thread holds the event's lock in a pause."""
+        setter = threading.Thread(target=self.stopped.set)
+        setter.start()
+        setter.join(1)
+
     def twin(self, attempts: int | None = None) -> Self:
         """Signed in alike, but with connections of its own, and not stopped."""
         twin = copy.copy(self)
