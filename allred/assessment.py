@@ -11,14 +11,17 @@ from numpy.typing import NDArray
 from allred import quality, scoring
 from allred.cells import Cells, count_grades
 from allred.display import names_text
+from allred.flags import Code, Flag
 from allred.regions.areas import Membership, Region, Role, has_role
-from allred.result import Flag, Reading, RegionReading, Result, Run
+from allred.result import Reading, RegionReading, Result, Run
 from allred.scoring import Control, Counts, Status
 
 Doubts = Callable[[int | None, NDArray[np.intp]], Sequence[Flag]]
 """Given a region's index, or None for all pooled, and its rows of the cell table: its own flags."""
 
-_CONTROL_NOTE = Flag("control_region", "A control is judged stained or unstained, not scored.", declines=True)
+_CONTROL_NOTE = Flag(
+    Code.CONTROL_REGION, "A control is judged stained or unstained, not scored.", declines=True
+)
 
 
 def assess(
@@ -108,7 +111,7 @@ def _outline_flags(
 ) -> Iterator[Flag]:
     if run.width_px is not None and not has_role(regions, Role.INCLUDE):
         yield Flag(
-            "no_tumor_outlined",
+            Code.NO_TUMOR_OUTLINED,
             "No tumour was outlined, so all tissue was scored, with any benign glands and carcinoma in situ.",
         )
     empty = [
@@ -116,7 +119,7 @@ def _outline_flags(
     ]
     if empty:
         yield Flag(
-            "empty_region", f"No nuclei were found in: {names_text(empty)}. Check the outlines' position."
+            Code.EMPTY_REGION, f"No nuclei were found in: {names_text(empty)}. Check the outlines' position."
         )
     pieces = [reading for reading in readings if reading.role is Role.PIECE]
     yield from quality.pieces_flags(pieces, scored.tumor_counts(), count_grades(scored.grade))

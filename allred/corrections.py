@@ -13,10 +13,11 @@ from allred.cells import NO_REGION, Cells
 from allred.display import percent_text
 from allred.errors import AllredError
 from allred.evaluation.matching import Rows, match_points
+from allred.flags import Code, Flag
 from allred.overrides import bare_reading, refusals_of
 from allred.quality import is_doubt
 from allred.regions.areas import Membership, Region, Role
-from allred.result import Correction, Flag, Reading, RegionReading, Result, Run, Summary
+from allred.result import Correction, Reading, RegionReading, Result, Run, Summary
 from allred.scoring import Control, Grade, Status
 from allred.settings import SAME_NUCLEUS_UM
 from allred.tables.labels import ADVICE, UNKNOWN
@@ -28,7 +29,13 @@ R = TypeVar("R", bound=Reading)
 _SAME_DOT_UM = 1.0
 _USUAL_PIXEL_UM = (0.5, 0.5)
 MAX_NAMED_REGIONS = 10_000
-_OF_A_REVIEW = "partly_reviewed", "most_deleted", "group_changed", "dots_outside", "all_taken_as_tumor"
+_OF_A_REVIEW = (
+    Code.PARTLY_REVIEWED,
+    Code.MOST_DELETED,
+    Code.GROUP_CHANGED,
+    Code.DOTS_OUTSIDE,
+    Code.ALL_TAKEN_AS_TUMOR,
+)
 _BEFORE = "Only an override lifts a refusal, and before the corrections this was declined: "
 _AUTOMATIC = "Of the count before the corrections: "
 
@@ -105,7 +112,7 @@ def score_points(points: Points, run: Run, earlier: Summary | None, known: Seque
                 "The table no longer says which nuclei are tumour, so stroma would be counted. "
                 "Restore its column tumor."
             )
-        flags.append(Flag("all_taken_as_tumor", "The table gives no cell types, so all count as tumour."))
+        flags.append(Flag(Code.ALL_TAKEN_AS_TUMOR, "The table gives no cell types, so all count as tumour."))
     cells = _as_cells(points)
     if earlier is None:
         return _assess_by_name(cells, points.region, run, flags)
@@ -193,7 +200,7 @@ def reassess(cells: Cells, earlier: Summary, flags: Sequence[Flag], new: Sequenc
             f"Not counted, for lying outside the scored area: {_places(cells[is_outside])}. "
             "To count that tissue, outline it and score the image again."
         )
-        flags = [*flags, Flag("dots_outside", message)]
+        flags = [*flags, Flag(Code.DOTS_OUTSIDE, message)]
     inside = cells[~is_outside]
     outlined = [reading for reading in earlier.regions if reading.outline_wkt]
 
@@ -270,13 +277,13 @@ def _both_rounds(first: Correction, second: Correction) -> Correction:
 def _review_flags(shown_percent: float, deleted: int, shown_count: int) -> Iterator[Flag]:
     if shown_percent < 100:
         yield Flag(
-            "partly_reviewed",
+            Code.PARTLY_REVIEWED,
             f"Only {percent_text(shown_percent)}% of the tumour nuclei were shown for review. "
             "The others keep their automatic grades.",
         )
     if 2 * deleted > shown_count:
         yield Flag(
-            "most_deleted",
+            Code.MOST_DELETED,
             f"{deleted} of the {shown_count} dots under review are gone. "
             "Check that the edited dots are complete, and belong to this image.",
         )

@@ -15,19 +15,18 @@ from msgspec.structs import asdict, replace
 from allred import quality, scoring
 from allred.display import percent_text, status_text
 from allred.errors import AllredError
+from allred.flags import Code, Flag
 from allred.regions.areas import Role
-from allred.result import Flag, Override, Reading, Run, Summary
+from allred.result import Override, Reading, Run, Summary
 from allred.scoring import GRADE_NAMES, Counts, Grade
 from allred.settings import MethodName
 
 S = TypeVar("S", bound=Summary)
 R = TypeVar("R", bound=Reading)
 
-OVERRIDE, WITHDRAWN = "override", "override_withdrawn"
-"""Codes of flags."""
 IT_SAID = " It said: "
 MOST_CHARACTERS = 500
-_NOT_OF_THE_COUNT = "no_record", "synthetic", "marker_mismatch", "marker_from_name"
+_NOT_OF_THE_COUNT = Code.NO_RECORD, Code.SYNTHETIC, Code.MARKER_MISMATCH, Code.MARKER_FROM_NAME
 _INTENSITIES = {"none": Grade.N, "0": Grade.N} | {
     word: grade for grade, name in GRADE_NAMES.items() for word in (name, f"{grade:d}", f"{grade:d}+")
 }
@@ -119,7 +118,7 @@ def withdrawn(result: S, cause: str) -> S:
         return result
     message = f"An override no longer holds, since {cause}.{IT_SAID}{told(result)}"
     plain = without_override(result)
-    return replace(plain, flags=(*plain.flags, Flag(WITHDRAWN, message)))
+    return replace(plain, flags=(*plain.flags, Flag(Code.OVERRIDE_WITHDRAWN, message)))
 
 
 def told(result: Summary) -> str:
@@ -173,7 +172,7 @@ def _overridden(plain: S, own: OwnScore | None, by: str, at: str, reason: str) -
         automatic_regions=() if result.regions == plain.regions else tuple(map(bare_reading, plain.regions)),
     )
     result = replace(result, override=override)
-    return _with_history(replace(result, flags=(Flag(OVERRIDE, told(result)), *result.flags)), plain)
+    return _with_history(replace(result, flags=(Flag(Code.OVERRIDE, told(result)), *result.flags)), plain)
 
 
 def _lifted(plain: S) -> S:
@@ -227,7 +226,9 @@ def _reading_as(holder: R, reading: Reading) -> R:
 
 
 def _with_history(result: S, earlier: Summary) -> S:
-    history = [flag for flag in earlier.flags if flag.code == WITHDRAWN and flag not in result.flags]
+    history = [
+        flag for flag in earlier.flags if flag.code == Code.OVERRIDE_WITHDRAWN and flag not in result.flags
+    ]
     return replace(result, flags=(*result.flags, *history))
 
 

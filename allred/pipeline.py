@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from allred import __version__
 from allred.assessment import assess
 from allred.cores import granted_cores
+from allred.flags import Code, Flag
 from allred.methods import load_method
 from allred.methods.interface import FEATURES, Columns, Method
 from allred.methods.nuclear_size import size_flags
@@ -23,7 +24,7 @@ from allred.regions.areas import Region, Role, has_role, with_islands_cut_out, w
 from allred.regions.coverage import area_mm2, blocks_to_read, share_on_tissue
 from allred.regions.nuclei import decided_by_examples, pieces_of, rows_in_regions
 from allred.regions.region_file import RegionFile, read_region_file
-from allred.result import Flag, Result, Run
+from allred.result import Result, Run
 from allred.settings import Settings
 from allred.slides.array_grid import array_cores, pooling_flags
 from allred.slides.legibility import focus_flags
@@ -198,4 +199,4 @@ def _pixel_size_flags(stated: PixelSize | None, used: PixelSize) -> list[Flag]:
         f"The image states a pixel size of {stated.x_um:.4g} µm, but was scored at the {used.x_um:.4g} µm "
         "that was given. A wrong size gives a wrong score."
     )
-    return [Flag("pixel_size_replaced", message, from_image=True)]
+    return [Flag(Code.PIXEL_SIZE_REPLACED, message, from_image=True)]

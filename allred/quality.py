@@ -6,7 +6,8 @@ import numpy as np
 
 from allred import scoring
 from allred.display import names_text, percent_text, status_text
-from allred.result import Flag, RegionReading, Run
+from allred.flags import Code, Flag
+from allred.result import RegionReading, Run
 from allred.scoring import Control, Counts, Status
 from allred.settings import Marker
 
@@ -15,8 +16,6 @@ _REVIEW_BANDS_PERCENT = {1: (0.5, 1.5), 10: (8.0, 12.0)}
 # The second finds a low-expressing control; the first, a strong one beside a low-positive specimen.
 _CLEARLY_POSITIVE_PERCENT = (10, 5)
 
-DOUBT = "uncertain_nuclei"
-"""The code of the flag about nuclei that may be left out or misread."""
 _DOUBTS_OF_RELEASE_0_2 = (
     "may_be_diluted",
     "faint_stain",
@@ -28,7 +27,7 @@ _DOUBTS_OF_RELEASE_0_2 = (
 
 
 def is_doubt(flag: Flag) -> bool:
-    return flag.code in (DOUBT, *_DOUBTS_OF_RELEASE_0_2)
+    return flag.code in (Code.UNCERTAIN_NUCLEI, *_DOUBTS_OF_RELEASE_0_2)
 
 
 def is_clearly_another_status(other: Counts, counted: Counts, marker: Marker) -> bool:
@@ -49,14 +48,14 @@ def is_clearly_another_status(other: Counts, counted: Counts, marker: Marker) ->
 def refusals(counts: Counts, control: Control) -> Iterator[Flag]:
     if counts.total < scoring.MIN_NUCLEI:
         yield Flag(
-            "too_few_cells",
+            Code.TOO_FEW_CELLS,
             f"Only {counts.total} tumour nuclei were found, and a score needs {scoring.MIN_NUCLEI}. "
             "Check that the regions lie on tumour, or outline more of it.",
             declines=True,
         )
     elif control is Control.UNSTAINED and not counts.is_over_10_percent:
         yield Flag(
-            "control_unstained",
+            Code.CONTROL_UNSTAINED,
             "A control region is unstained, so a result of 10% or less may be a failed stain. "
             "Check the control, or repeat the stain.",
             declines=True,
@@ -67,21 +66,23 @@ def cautions(counts: Counts, all_nuclei: Counts, control: Control, run: Run) -> 
     """What the reader of a score should know about it."""
     status = scoring.status(counts, run.marker)
     if counts.total < scoring.FEW_NUCLEI:
-        yield Flag("few_cells", f"The score rests on only {counts.total} tumour nuclei.")
+        yield Flag(Code.FEW_CELLS, f"The score rests on only {counts.total} tumour nuclei.")
     if control is Control.NOT_MARKED and not counts.is_over_10_percent:
-        yield Flag("no_control", "No control was marked. At 10% or less, confirm that the controls stained.")
+        yield Flag(
+            Code.NO_CONTROL, "No control was marked. At 10% or less, confirm that the controls stained."
+        )
     if control is Control.UNSTAINED:
-        yield Flag("control_unstained", "A control region is unstained, although the tumour is stained.")
+        yield Flag(Code.CONTROL_UNSTAINED, "A control region is unstained, although the tumour is stained.")
     if scoring.is_below_noise_floor(counts, run.method):
         yield Flag(
-            "noise_floor",
+            Code.NOISE_FLOOR,
             f"{counts.positive} of {counts.total} nuclei were called positive. That is under 0.1%, "
             "the method's rate of false positives, so the Allred score is 0.",
         )
     total = scoring.allred_score(counts, run.method).total
     if total >= scoring.TREATMENT_ALLRED and status is Status.NEGATIVE:
         yield Flag(
-            "rules_disagree",
+            Code.RULES_DISAGREE,
             f"Allred {total} meets the treatment rule of 3 or more, but under 1% is negative by ASCO/CAP.",
         )
     yield from _near_cut_offs(counts, run.marker)
@@ -89,7 +90,7 @@ def cautions(counts: Counts, all_nuclei: Counts, control: Control, run: Run) -> 
     unfiltered = scoring.status(all_nuclei, run.marker)
     if unfiltered is not status and all_nuclei.percent_positive > counts.percent_positive:
         yield Flag(
-            "tumor_filter_decides",
+            Code.TUMOR_FILTER_DECIDES,
             f"Over all nuclei the result would be {percent_text(all_nuclei.percent_positive)}%, "
             f"{status_text(unfiltered).lower()}. Check which nuclei were taken as tumour.",
         )
@@ -114,7 +115,7 @@ def _possible_control(stained: Sequence[RegionReading], pooled: Counts, all_nucl
     # A control may outnumber a small biopsy, so "the bulk" is read generously.
     is_bulk = 4 * rest.total >= whole.total
     return Flag(
-        "possible_control",
+        Code.POSSIBLE_CONTROL,
         f"A separate piece of tissue ({names_text([piece.name for piece in stained])}) is clearly positive, "
         f"while the rest is {percent_text(rest.percent_positive)}% positive. It may be an on-slide control. "
         "Outline the tumour and run again.",
@@ -147,7 +148,7 @@ def _near_cut_offs(counts: Counts, marker: Marker) -> Iterator[Flag]:
             continue
         if _is_near(counts, cut_off):
             yield Flag(
-                f"near_{cut_off}_percent",
+                Code(f"near_{cut_off}_percent"),
                 f"{percent_text(counts.percent_positive)}% is close to the {cut_off}% cut-off (95% interval "
                 f"{percent_text(low)}% to {percent_text(high)}%). Review the positive nuclei.",
             )

@@ -8,21 +8,12 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from allred.cells import Cells
+from allred.flags import Flag
 from allred.regions.areas import Region, Role
 from allred.scoring import Allred, Control, Counts, Status
 from allred.settings import Marker, MethodName
 
 FORMAT_VERSION = 1
-
-
-class Flag(Struct, frozen=True):
-    code: str
-    message: str
-    """A plain sentence for the reader of the result."""
-    declines: bool = False
-    """The reason for an indeterminate result."""
-    from_image: bool = False
-    """Seen in the pixels, so a rescore keeps it; the others follow from the counts."""
 
 
 class Reading(Struct, frozen=True, kw_only=True):

@@ -5,15 +5,20 @@ from pathlib import Path
 
 import pytest
 
+from allred.flags import Code
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_every_flag_is_explained():
-    source = "".join(path.read_text() for path in (ROOT / "allred").rglob("*.py"))
-    codes = set(re.findall(r'(?:Flag|_refusal)\(\s*"(\w+)"', source))
-    assert len(codes) > 40
-    assert codes <= set(re.findall(r"`(\w+)`", (ROOT / "docs" / "flags.md").read_text()))
+    rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs" / "flags.md").read_text(), re.MULTILINE)
+    assert set(re.findall(r"`(\w+)`", " ".join(rows))) == set(Code)
+
+
+def test_every_flag_is_raised_by_its_code():
+    sources = {path: path.read_text() for path in (ROOT / "allred").rglob("*.py")}
+    assert not [path for path, text in sources.items() if re.search(r'Flag\(\s*f?"', text)]
 
 
 def anchors(page):

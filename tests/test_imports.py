@@ -8,7 +8,7 @@ import allred
 
 # From the bottom up: each imports only from those before it. So tables/ imports nothing from report/,
 # app_engine/ nothing from cytomine/, and the engine nothing from training/.
-VALUES = "errors cores settings scoring display cells regions.areas result quality assessment overrides"
+VALUES = "errors cores flags settings scoring display cells regions.areas result quality assessment overrides"
 ENGINE = "slides methods tables regions pipeline"
 RESULTS = "report study evaluation corrections review"
 SHELLS = "app_engine training cytomine cli __main__"

@@ -12,7 +12,8 @@ from msgspec import Struct, structs
 
 from allred.display import names_text
 from allred.errors import AllredError
-from allred.result import Flag, Run, Summary
+from allred.flags import Flag
+from allred.result import Run, Summary
 from allred.settings import Marker, MethodName
 from allred.tables.manual import ManualReads
 from allred.tables.reads import Read

@@ -14,6 +14,7 @@ from allred.evaluation.cases import Case, Pairing, Setup, Unit
 from allred.evaluation.rows import Row, row_of
 from allred.evaluation.statistics import Differences, Interval, Share, differences, share, weighted_kappa
 from allred.evaluation.statuses import OPEN, POSITIVE_OF_ANY_RANGE, is_above
+from allred.flags import Code
 from allred.scoring import Grade, Status
 from allred.settings import Marker
 from allred.tables.manual import ManualReads
@@ -176,7 +177,9 @@ def _group(marker: Marker, setups: tuple[Setup, ...], reads: dict[Case, Read]) -
         marker=marker,
         setups=setups,
         pixel_size_range_um=(min(sizes_um), max(sizes_um)) if sizes_um else None,
-        outlined=share(all(flag.code != "no_tumor_outlined" for flag in source.flags) for source in sources),
+        outlined=share(
+            all(flag.code != Code.NO_TUMOR_OUTLINED for flag in source.flags) for source in sources
+        ),
         taught=sum(any(region.role.is_example for region in source.regions) for source in sources),
         compared=len(compared),
         table={

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from allred.cells import Cells
+from allred.flags import Code, Flag
 from allred.methods.model_folder import ModelFolder
-from allred.result import Flag
 from allred.settings import Settings
 from allred.slides.slide import PixelSize, Rgb
 from allred.slides.stains import SlideColour
@@ -56,7 +56,7 @@ class Method(Protocol):
 
 
 EVERY_NUCLEUS_COUNTED = Flag(
-    "all_nuclei_counted",
+    Code.ALL_NUCLEI_COUNTED,
     "Every nucleus was counted as tumour, so any stroma and lymphocytes dilute the percentage.",
     from_image=True,
 )

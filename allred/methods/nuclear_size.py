@@ -10,13 +10,13 @@ from functools import cache
 import cv2
 import numpy as np
 
+from allred.flags import Code, Flag
 from allred.methods import shipped_model
 from allred.methods.default.detection import TileDetector
 from allred.methods.default.maps import PIXEL_SIZE_UM
 from allred.methods.default.method import NUCLEI
 from allred.methods.model_folder import ModelFolder
 from allred.methods.runtime import Network, onnx_network
-from allred.result import Flag
 from allred.settings import MethodName
 from allred.slides.scaled import ScaledSlide
 from allred.slides.slide import PixelSize, Rgb
@@ -46,12 +46,12 @@ def size_flags(view: ScaledSlide, survey: Survey, stated: PixelSize, map_reads: 
     opening = f"At the pixel size of {stated.x_um:.4g} µm ({stated.source}), the nuclei"
     if _PLAUSIBLE[0] <= size <= _PLAUSIBLE[1]:
         message = f"{opening} are unusually {fault}. Check that size, since a wrong one gives a wrong score."
-        return [Flag("pixel_size_unusual", message, from_image=True)]
+        return [Flag(Code.PIXEL_SIZE_UNUSUAL, message, from_image=True)]
     message = (
         f"{opening} would be far too {fault}, so that size is probably too {fault} by a factor of two or "
         "more. Find the true pixel size, and score the image with it."
     )
-    return [Flag("pixel_size_doubtful", message, declines=True, from_image=True)]
+    return [Flag(Code.PIXEL_SIZE_DOUBTFUL, message, declines=True, from_image=True)]
 
 
 def apparent_size(samples: Sequence[Rgb], colour: SlideColour) -> float | None:

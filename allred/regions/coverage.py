@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import shapely
 
+from allred.flags import Code, Flag
 from allred.regions.areas import Region, Role, has_role
-from allred.result import Flag
 from allred.slides.scaled import ScaledSlide
 from allred.slides.tiling import Blocks
 from allred.slides.tissue import Tissue
@@ -33,7 +33,7 @@ def blocks_to_read(view: ScaledSlide, tissue: Tissue, regions: Sequence[Region])
         f"{1 - blocks.area_px / wanted.area_px:.0%} of the outlined area looked like glass or fat "
         "and was skipped. Check that no pale tumour lies there."
     )
-    return blocks, [Flag("area_skipped", message, from_image=True)]
+    return blocks, [Flag(Code.AREA_SKIPPED, message, from_image=True)]
 
 
 def share_on_tissue(view: ScaledSlide, tissue: Tissue, regions: Sequence[Region]) -> float:

@@ -8,9 +8,9 @@ import shapely
 from numpy.typing import NDArray
 
 from allred.cells import Cells
+from allred.flags import Code, Flag
 from allred.methods.interface import NO_EXAMPLE, Columns
 from allred.regions.areas import Membership, Region, Role
-from allred.result import Flag
 from allred.slides.slide import PixelSize
 from allred.slides.tissue import Tissue
 
@@ -53,7 +53,7 @@ def decided_by_examples(cells: Cells, regions: Sequence[Region]) -> tuple[Cells,
         f"Examples were used: {tumor.sum():,} nuclei were shown as tumour, and {stroma.sum():,} as stroma."
     )
     decided = replace(cells, tumor=(cells.tumor | tumor) & ~stroma)
-    return decided, [Flag("examples_used", message, from_image=True)]
+    return decided, [Flag(Code.EXAMPLES_USED, message, from_image=True)]
 
 
 def pieces_of(tissue: Tissue, cells: Cells) -> list[Region]:

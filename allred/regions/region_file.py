@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from shapely.affinity import affine_transform
 
 from allred.errors import AllredError
+from allred.flags import Code, Flag
 from allred.regions import from_json, from_wkt, from_xml
 from allred.regions.areas import Membership, Region, Role, with_islands_cut_out, with_unique_names
 from allred.regions.frame_names import RegionFrame
 from allred.regions.frames import Placement, conversions, frame_in_name, how_to_state, named_after
 from allred.regions.outlines import MAX_FILE_BYTES, Drawing, GridCore, RegionFileError, area_of
 from allred.regions.roles import NoRole, Vocabulary, check_none_is_around_tumor
-from allred.result import Flag, Result, Run
+from allred.result import Result, Run
 from allred.scoring import Status, status
 from allred.slides.slide import Slide
 from allred.tables.source import read_text
@@ -57,12 +58,12 @@ class RegionFile:
         remedy = f"If it has {rival.meaning}, {how_to_state(self.path, rival)}."
         if lead > -_CLEARLY_BETTER_FIT:
             message = f"{opening}. Check where the outlines lie. {remedy}"
-            return [Flag("frame_assumed", message, from_image=True)]
+            return [Flag(Code.FRAME_ASSUMED, message, from_image=True)]
         message = (
             f"{opening}, but it fits {evidence} far better another way. {remedy} "
             f"If it was read rightly, give --roi-frame {self.frame}."
         )
-        return [Flag("frame_doubtful", message, declines=True, from_image=True)]
+        return [Flag(Code.FRAME_DOUBTFUL, message, declines=True, from_image=True)]
 
     def status_flags(self, result: Result, analyze: Callable[[Sequence[Region]], Result]) -> list[Flag]:
         """Decline a result that another frame, which the file leaves open, would give another status."""
@@ -74,7 +75,7 @@ class RegionFile:
                     f"{self.frame.meaning}, {how_to_state(self.path, self.frame)}. If it has "
                     f"{frame.meaning}, {how_to_state(self.path, frame)}."
                 )
-                return [Flag("frame_doubtful", message, declines=True, from_image=True)]
+                return [Flag(Code.FRAME_DOUBTFUL, message, declines=True, from_image=True)]
         return []
 
     def checked_against(self, x_px: NDArray[np.float64], y_px: NDArray[np.float64]) -> list[Flag]:

@@ -3,16 +3,17 @@
 from dataclasses import dataclass
 from typing import Self
 
-from allred import overrides, quality
-from allred.result import Flag, Reading, Summary
+from allred import quality
+from allred.flags import Code, Flag
+from allred.result import Reading, Summary
 from allred.scoring import Status
 
-SYNTHETIC = Flag("synthetic", "The image is synthetic: it was drawn by a program.", from_image=True)
+SYNTHETIC = Flag(Code.SYNTHETIC, "The image is synthetic: it was drawn by a program.", from_image=True)
 """A result with this flag gets a banner."""
 
-_BANNERS = (SYNTHETIC.code, "no_record")
+_BANNERS = (SYNTHETIC.code, Code.NO_RECORD)
 # The page tells of each in a part of its own.
-_TOLD_ELSEWHERE = (*_BANNERS, overrides.OVERRIDE, "examples_used")
+_TOLD_ELSEWHERE = (*_BANNERS, Code.OVERRIDE, Code.EXAMPLES_USED)
 
 
 @dataclass(frozen=True)
@@ -60,4 +61,4 @@ def _unreadable(reading: Reading) -> list[Flag]:
 
 
 def _implies_a_score(flag: Flag) -> bool:
-    return quality.is_doubt(flag) or flag.code in ("possible_control", "no_tumor_outlined")
+    return quality.is_doubt(flag) or flag.code in (Code.POSSIBLE_CONTROL, Code.NO_TUMOR_OUTLINED)

@@ -13,6 +13,7 @@ import shapely
 
 from allred import overrides
 from allred.errors import AllredError
+from allred.flags import Code
 from allred.regions.areas import COUNTED_AS_TUMOR
 from allred.report.atomic import Content, write_atomically, write_together
 from allred.report.evidence import Evidence
@@ -141,7 +142,7 @@ def _refusal_codes(result: Summary) -> str:
     """An override is in the record alone, so a table that leaves its record is declined again."""
     refusals = overrides.refusals_of(result.override.automatic if result.override else result)
     codes = dict.fromkeys(flag.code for flag in refusals)
-    is_evident = list(codes) == ["too_few_cells"] and result.counts.total < MIN_NUCLEI
+    is_evident = list(codes) == [Code.TOO_FEW_CELLS] and result.counts.total < MIN_NUCLEI
     return "" if is_evident else " ".join(codes)
 
 

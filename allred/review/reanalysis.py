@@ -13,20 +13,21 @@ from allred.cells import Cells
 from allred.corrections import carry_over, reassess
 from allred.display import names_text, status_text
 from allred.errors import AllredError
+from allred.flags import Code, Flag
 from allred.methods import load_method
 from allred.pipeline import Progress, analyze
 from allred.regions.areas import Membership, Region, Role, has_role, with_islands_cut_out, with_unique_names
 from allred.regions.region_file import RegionFile
-from allred.result import Flag, Result, Run, Summary
+from allred.result import Result, Run, Summary
 from allred.scoring import Control
 from allred.settings import Marker, Settings
 from allred.slides.slide import Slide
 from allred.study.arrays.layout import Core
 from allred.study.arrays.microarray import Microarray
 
-_NOT_ANALYSED = "synthetic", "marker_", "core_"
+_NOT_ANALYSED = Code.SYNTHETIC, "marker_", "core_"
 _ANALYSED_AS_PR = Flag(
-    "not_analysed_again",
+    Code.NOT_ANALYSED_AGAIN,
     "The slide was analysed as PR, so its uncertain nuclei were not weighed against ER's cut-off at 10%. "
     "Score the image again as ER to have that done.",
     from_image=True,
@@ -78,7 +79,7 @@ def left_out(result: Result, regions: Sequence[Region], lack: str) -> Result:
         "Areas were left out without analysing the slide again, so the doubts about the remaining nuclei "
         "were not weighed anew. Score the image again to have that done."
     )
-    flags = [Flag("not_analysed_again", message, from_image=True)]
+    flags = [Flag(Code.NOT_ANALYSED_AGAIN, message, from_image=True)]
     rest = reassess(cells[members.scored | members.in_control], result, flags, new)
     return replace(rest, overview=result.overview)
 
@@ -166,7 +167,7 @@ def revision_flags(before: Summary, after: Summary) -> list[Flag]:
         status = f", and the result was {status_text(before.status).lower()}"
         message += f" Before that, {before.counts.total:,} nuclei were tumour"
         message += f"{status * (after.status is not before.status)}."
-    return [Flag("outlines_revised", message)]
+    return [Flag(Code.OUTLINES_REVISED, message)]
 
 
 def _analysis(

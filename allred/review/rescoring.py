@@ -14,12 +14,13 @@ from allred import __version__, overrides
 from allred.cells import Cells
 from allred.corrections import correct, score_points
 from allred.errors import AllredError, PixelSizeError
+from allred.flags import Code, Flag
 from allred.pipeline import Progress
 from allred.regions.areas import COUNTED_AS_TUMOR, Membership, Region, Role, has_role
 from allred.regions.frame_names import RegionFrame
 from allred.regions.region_file import RegionFile, read_region_file
 from allred.report import files
-from allred.result import Flag, Result, Run, Summary
+from allred.result import Result, Run, Summary
 from allred.review import reanalysis
 from allred.review.stored import BEFORE_RESCORE, exported_from, record_in, unedited
 from allred.settings import Marker, MethodName
@@ -34,7 +35,7 @@ from allred.tables.source import read_text
 _SPREADSHEET_ROWS = 2**20 - 1
 _MOST_MISSING = 0.2
 _OUTDATED = Flag(
-    "dots_outdated",
+    Code.DOTS_OUTDATED,
     "The dots are those from before the outlines changed. Their corrections were applied to the new "
     "analysis, and replace any that were made since in another file.",
 )
@@ -85,7 +86,7 @@ def rescore(
     is_new_marker = run.marker is not earlier.run.marker
     standing = _with_marker(earlier, run) if is_new_marker else earlier
     automatic, also_edited = unedited(table.parent, standing, table)
-    flags = [Flag("edits_not_used", f"{name} had edits too, which were not used.") for name in also_edited]
+    flags = [Flag(Code.EDITS_NOT_USED, f"{name} had edits too, which were not used.") for name in also_edited]
     if automatic and (version := exported_from(table, automatic)) is not automatic:
         automatic = _with_marker(version, run) if is_new_marker else version
         flags.append(_OUTDATED)
@@ -98,7 +99,9 @@ def rescore(
             drawn = _apart_from_tumor(read_region_file(table, run, RegionFrame.QUPATH, meanings))
         except AllredError as error:
             if "holds no outline" not in str(error):  # only detected cells
-                flags.append(Flag("outlines_not_used", f"The outlines among the dots were not used. {error}"))
+                flags.append(
+                    Flag(Code.OUTLINES_NOT_USED, f"The outlines among the dots were not used. {error}")
+                )
     before = automatic.cells if automatic and not basis.correction else None
     result = reanalysis.revised(result, before, standing, drawn, slide, model, progress, is_new_marker)
     flags += reanalysis.revision_flags(standing, result)
@@ -206,7 +209,7 @@ def _known_without_record(
     refusals = (
         Flag(code, declined.format(code.replace("_", " ")), True, True) for code in dict.fromkeys(codes)
     )
-    return [*refusals, Flag("no_record", unknown)]
+    return [*refusals, Flag(Code.NO_RECORD, unknown)]
 
 
 def _apart_from_tumor(file: RegionFile) -> RegionFile:

@@ -9,8 +9,8 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from allred.flags import Code, Flag
 from allred.regions.areas import Region, Role, polygons_of
-from allred.result import Flag
 from allred.slides.slide import PixelSize
 from allred.slides.tissue import Tissue
 
@@ -252,4 +252,4 @@ def pooling_flags(cores: Sequence[shapely.Geometry], regions: Sequence[Region]) 
         "microarray (--tma; in Cytomine, the term Score ER array or Score PR array, or the box Microarray) "
         "or, if the pieces are one patient's, outline the tumour in one of them."
     )
-    return [Flag("looks_like_array", message, declines=True, from_image=True)]
+    return [Flag(Code.LOOKS_LIKE_ARRAY, message, declines=True, from_image=True)]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from allred.result import Flag
+from allred.flags import Code, Flag
 from allred.slides.gamut import has_dark_ground, impossible_tissue, is_near_white, is_strongly_coloured
 from allred.slides.slide import BLACK, UNSCANNED, Rgb
 from allred.slides.stains import SlideColour, off_plane_share
@@ -36,7 +36,7 @@ def stain_flags(
     # An overview hardly shows a small scan on a black ground, and samples may miss the glass.
     if _is_dark([overview[::3, ::3]]) and _is_dark(samples):
         return [
-            _refusal("not_brightfield", "The image is dark, as in fluorescence, not a brightfield slide.")
+            _refusal(Code.NOT_BRIGHTFIELD, "The image is dark, as in fluorescence, not a brightfield slide.")
         ]
     white_rgb = colour.white_rgb
     not_white = _impossible(f"The background is not near white (it is {', '.join(map(str, white_rgb))})")
@@ -55,9 +55,11 @@ def stain_flags(
     if len(stained) < _MIN_STAINED_PIXELS:
         return []
     if np.percentile(np.ptp(stained, axis=1) / stained.max(axis=1), 90) < 0.1:
-        return [_refusal("no_colour", "The image has no colour, so brown cannot be told from blue.")]
+        return [_refusal(Code.NO_COLOUR, "The image has no colour, so brown cannot be told from blue.")]
     if _has_eosin(stained, samples, colour):
-        return [_refusal("wrong_stain", "The tissue is pink or purple, as in H&E: this is the wrong stain.")]
+        return [
+            _refusal(Code.WRONG_STAIN, "The tissue is pink or purple, as in H&E: this is the wrong stain.")
+        ]
     if not is_near_white(white_rgb):
         return [not_white]
     if cause := impossible_tissue(densities, stained):
@@ -73,11 +75,11 @@ def focus_flags(samples: Sequence[Rgb], pixel_size_um: float) -> list[Flag]:
         message = (
             "The tissue is too blurred to tell nuclei apart. Check the pixel size, or scan the slide again."
         )
-        return [Flag("too_blurred", message, declines=True, from_image=True)]
+        return [Flag(Code.TOO_BLURRED, message, declines=True, from_image=True)]
     soft_share = np.mean(np.array(measured) < _SOFT_SHARPNESS)
     if soft_share >= 0.25:
         message = f"About {soft_share:.0%} of the tissue is out of focus. Pale nuclei may be missed there."
-        return [Flag("blur", message, from_image=True)]
+        return [Flag(Code.BLUR, message, from_image=True)]
     return []
 
 
@@ -90,7 +92,7 @@ def _tint_flags(white_rgb: tuple[int, int, int]) -> list[Flag]:
         f"The background is brown or yellow (white was measured as {red}, {green}, {blue}), from stain or "
         "from the lamp. It was subtracted, which can hide faint staining."
     )
-    return [Flag("tinted_background", message, from_image=True)]
+    return [Flag(Code.TINTED_BACKGROUND, message, from_image=True)]
 
 
 def _has_eosin(stained: np.ndarray, samples: Sequence[Rgb], colour: SlideColour) -> bool:
@@ -126,7 +128,7 @@ def _impossible(cause: str) -> Flag:
         f"{cause}, so these are not the colours of haematoxylin and DAB. "
         "Check the stain, and that the file's colour channels were written correctly."
     )
-    return Flag("impossible_colour", message, declines=True, from_image=True)
+    return Flag(Code.IMPOSSIBLE_COLOUR, message, declines=True, from_image=True)
 
 
 def _sharpness(rgb: Rgb, pixel_size_um: float) -> float | None:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from allred.result import Flag
+from allred.flags import Flag
 from allred.slides.colour import haematoxylin, white_point
 from allred.slides.legibility import stain_flags
 from allred.slides.scaled import ScaledSlide

@@ -6,12 +6,13 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
-from allred.result import Flag, Summary
+from allred.flags import Code, Flag
+from allred.result import Summary
 from allred.scoring import Status
 from allred.study.arrays.layout import Core, Layout
 
 CONTROL_FAILED = Flag(
-    "control_unstained",
+    Code.CONTROL_UNSTAINED,
     "The array's positive controls are unstained, so a result of 10% or less may be a failed stain.",
     declines=True,
 )

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from urllib.parse import quote
 
+from allred.flags import Code
 from allred.report import wording
 from allred.report.files import REPORT_HTML
 from allred.report.templates import environment_beside
@@ -17,11 +18,11 @@ INDEX_HTML = "index.html"
 
 # Most results of a study have these, so they single none out.
 _ROUTINE = (
-    "no_tumor_outlined",
-    "no_control",
-    "all_nuclei_counted",
-    "orientation_assumed",
-    "marker_from_name",
+    Code.NO_TUMOR_OUTLINED,
+    Code.NO_CONTROL,
+    Code.ALL_NUCLEI_COUNTED,
+    Code.ORIENTATION_ASSUMED,
+    Code.MARKER_FROM_NAME,
 )
 
 

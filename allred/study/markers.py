@@ -3,7 +3,7 @@
 import re
 from pathlib import PurePath
 
-from allred.result import Flag
+from allred.flags import Code, Flag
 from allred.settings import Marker
 
 _WORDS = {Marker.ER: "er|era|esr1?|o?estrogen", Marker.PR: "pr|pgr|progesterone?"}
@@ -30,10 +30,13 @@ def choose_marker(stated: Marker | None, image: PurePath) -> tuple[Marker, tuple
         return marker, ()
     opening = f"The name of the {'image' if is_own or not named else 'folder'} says {said}"
     if said == marker:
-        code, message = "marker_from_name", f"No marker was given. {opening}, so it was scored as {marker}."
+        code, message = (
+            Code.MARKER_FROM_NAME,
+            f"No marker was given. {opening}, so it was scored as {marker}.",
+        )
     else:
         code, message = (
-            "marker_mismatch",
+            Code.MARKER_MISMATCH,
             f"{opening}, but it was scored as {marker}. Check which stain it is.",
         )
     return marker, (Flag(code, message, from_image=True),)

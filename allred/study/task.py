@@ -8,12 +8,13 @@ from typing import NamedTuple
 from msgspec.structs import asdict, replace
 
 from allred.errors import AllredError
+from allred.flags import Flag
 from allred.pipeline import Progress, analyze
 from allred.regions.frame_names import RegionFrame
 from allred.regions.region_file import RegionFile, read_region_file
 from allred.report import files
 from allred.report.atomic import remove_partial_files, write_atomically
-from allred.result import Flag, Result, Summary
+from allred.result import Result, Summary
 from allred.settings import Settings
 from allred.slides.opening import open_slide
 from allred.slides.slide import Slide

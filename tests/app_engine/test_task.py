@@ -15,7 +15,7 @@ from scipy.spatial import KDTree
 from allred import Region, Role, Settings, analyze
 from allred.app_engine import task
 from allred.display import counts_text
-from allred.result import Flag
+from allred.flags import Flag
 from allred.slides.opening import open_slide
 from tests.app_engine import engine
 from tests.cytomine.lab import OUTLINE, synthetic

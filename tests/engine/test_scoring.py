@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from allred.assessment import assess
 from allred.cells import Cells
 from allred.display import percent_text
+from allred.flags import Flag
 from allred.quality import is_clearly_another_status
 from allred.regions.areas import Region, Role
-from allred.result import Flag, Run
+from allred.result import Run
 from allred.scoring import Counts
 from allred.settings import Marker, MethodName
 

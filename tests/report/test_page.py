@@ -16,9 +16,10 @@ from hypothesis import strategies as st
 from allred import AllredError, Region, Role
 from allred.assessment import assess
 from allred.cells import Cells
+from allred.flags import Flag
 from allred.overrides import Decision, OwnScore, Step
 from allred.report.page import render_report
-from allred.result import Correction, Flag, Run
+from allred.result import Correction, Run
 from allred.settings import Marker, MethodName
 from allred.slides.synthetic import draw_slide
 from tests.report.results import EndlessSlide, counted_result, result_of, run_of

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from allred.evaluation.comparison import ImagePoints, compare
-from allred.result import Flag
+from allred.flags import Flag
 from allred.tables.points import Points
 
 N, W, M, S = range(4)

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 import shapely
 
+from allred.flags import Flag
 from allred.methods.default.doubt import Calls
 from allred.report.files import read_summary
-from allred.result import Flag
 from allred.slides.synthetic import draw_slide
 from allred.tables.points import read_points
 from tests.study.arrays import build_array, drawn_core

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from allred.flags import Flag
 from allred.overrides import OwnScore
 from allred.report.evidence import Evidence
 from allred.report.files import read_summary
 from allred.report.statement import cap_statement
-from allred.result import Flag
 from allred.scoring import Allred, Counts
 from allred.settings import Marker
 

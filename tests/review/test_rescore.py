@@ -10,8 +10,9 @@ from allred.assessment import assess
 from allred.cells import Cells
 from allred.corrections import correct
 from allred.errors import AllredError
+from allred.flags import Flag
 from allred.report.files import read_summary
-from allred.result import Flag, Run
+from allred.result import Run
 from allred.scoring import Counts
 from allred.settings import Marker, MethodName
 from allred.tables.points import Points, read_points

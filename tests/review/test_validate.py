@@ -17,8 +17,9 @@ from sklearn.metrics import cohen_kappa_score
 from allred.assessment import assess
 from allred.cells import Cells
 from allred.evaluation.statistics import differences, share
+from allred.flags import Flag
 from allred.report.files import result_json
-from allred.result import Flag, Run
+from allred.result import Run
 from allred.settings import Marker, MethodName
 from allred.study.catalogue import publish
 from allred.study.entry import Entry

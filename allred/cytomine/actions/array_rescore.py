@@ -25,6 +25,7 @@ from allred.cytomine.server.annotations import places_at
 from allred.cytomine.server.metadata import download
 from allred.display import names_text
 from allred.errors import AllredError
+from allred.flags import Code
 from allred.overrides import Decision
 from allred.report.wording import sentence
 from allred.result import Result
@@ -131,7 +132,7 @@ class ArrayRescoring:
             return result
         # A group may span several patients' cores.
         return replace(
-            result, flags=(*(f for f in edits.result.flags if f.code == "group_changed"), *result.flags)
+            result, flags=(*(f for f in edits.result.flags if f.code == Code.GROUP_CHANGED), *result.flags)
         )
 
     def _posting(self, record: ArrayRecord, changed: Sequence[str]) -> ArrayPosting:

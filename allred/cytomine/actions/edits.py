@@ -26,8 +26,9 @@ from allred.cytomine.publish.redrawing import DOT_MARKS, dotted_area
 from allred.cytomine.server.annotations import Annotation, Places, places_at, xy_of
 from allred.display import names_text
 from allred.errors import AllredError
+from allred.flags import Code, Flag
 from allred.regions.areas import Membership
-from allred.result import Flag, Result
+from allred.result import Result
 from allred.settings import MethodName
 from allred.tables.labels import UNKNOWN
 from allred.tables.points import Points
@@ -110,7 +111,7 @@ class Edits:
             f"{len(self.changed_groups)} grouped dots were relabelled or deleted together, and count so. "
             "If one dot was meant, give the group its term back, or restore a deleted one with Edit dots."
         )
-        return replace(result, flags=(Flag("group_changed", message), *result.flags))
+        return replace(result, flags=(Flag(Code.GROUP_CHANGED, message), *result.flags))
 
     def _drawn_over_edits(self, touched: Cells, edited: Points, drawn: Points) -> Iterator[str]:
         """Cytomine does not say when a dot was edited, so the point drawn on it always wins."""

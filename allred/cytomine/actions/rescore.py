@@ -25,6 +25,7 @@ from allred.cytomine.publish.tumor_outline import plan_tumor_outline
 from allred.cytomine.workspace import Workspace
 from allred.display import percent_text
 from allred.errors import AllredError
+from allred.flags import Code
 from allred.overrides import Decision
 from allred.report.files import REPORT_HTML, RESULT_JSON
 from allred.report.wording import sentence
@@ -102,7 +103,7 @@ class _Rescoring:
                     "had dots.",
                 )
                 score = f"{score} {posting.notes[0]}"
-        codes = overrides.OVERRIDE, overrides.WITHDRAWN, "outlines_revised"
+        codes = Code.OVERRIDE, Code.OVERRIDE_WITHDRAWN, Code.OUTLINES_REVISED
         posting.notes += [*(f.message for f in result.flags if f.code in codes), *edits.notes]
         posting.notes += self._revision.notes
 

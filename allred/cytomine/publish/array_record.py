@@ -16,13 +16,14 @@ from msgspec.structs import asdict, replace
 from allred.cells import Cells
 from allred.display import names_text
 from allred.errors import AllredError
+from allred.flags import Code, Flag
 from allred.regions.areas import Membership
-from allred.result import Flag, Result, Run, Summary
+from allred.result import Result, Run, Summary
 from allred.scoring import Control, Counts, Status
 from allred.study.entry import Entry
 
 _NO_COUNTS = Counts(0, 0, 0, 0)
-_IS_ARRAY = Flag("is_array", "Each core of an array has its own score.", declines=True, from_image=True)
+_IS_ARRAY = Flag(Code.IS_ARRAY, "Each core of an array has its own score.", declines=True, from_image=True)
 
 
 class StoredCore(Struct, frozen=True, kw_only=True):

@@ -16,8 +16,9 @@ from allred.cytomine.server.faults import Refused
 from allred.cytomine.server.records import Domain
 from allred.display import names_text
 from allred.errors import AllredError
+from allred.flags import Code, Flag
 from allred.regions.areas import Role, polygons_of
-from allred.result import Flag, RegionReading, Summary
+from allred.result import RegionReading, Summary
 
 DESCRIPTION, PROPERTIES = "The description", "The properties"
 CORE_MARKS = "cores"
@@ -81,7 +82,7 @@ class Posting:
                 f"Redrawn or deleted since the analysis: {', '.join(changed)}. "
                 "This score is for the outlines as they were, so score the image again."
             )
-            self.summary = replace(summary, flags=(*summary.flags, Flag("outline_changed", message)))
+            self.summary = replace(summary, flags=(*summary.flags, Flag(Code.OUTLINE_CHANGED, message)))
             self.notes.append(message)
 
     @property

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from allred import quality, scoring
 from allred.cells import count_grades
 from allred.display import percent_text, status_text
-from allred.result import Flag
+from allred.flags import Code, Flag
 from allred.scoring import Counts, Grade
 from allred.settings import Marker, MethodName
 
@@ -51,12 +51,12 @@ class Calls:
                 f"{span}, which is anything from {first} to {last}. Outline clear tumour more closely, "
                 "or draw examples. If you have checked the dots, lift the refusal or enter your own score."
             )
-            return [Flag(quality.DOUBT, message, declines=True, from_image=True)]
+            return [Flag(Code.UNCERTAIN_NUCLEI, message, declines=True, from_image=True)]
         totals = [scoring.allred_score(each, MethodName.DEFAULT).total for each in counts]
         if min(totals) == max(totals):
             return []
         message = f"{span}, and Allred is {min(totals)} to {max(totals)}. Check the dots if that matters."
-        return [Flag(quality.DOUBT, message, from_image=True)]
+        return [Flag(Code.UNCERTAIN_NUCLEI, message, from_image=True)]
 
     def _counts(self, rows: NDArray[np.intp], positive: Mask, tumor: Sequence[Mask]) -> list[Counts]:
         """One for each tumour call that leaves enough nuclei."""

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from allred.cells import Cells
+from allred.flags import Code, Flag
 from allred.methods import shipped_model
 from allred.methods.default import maps
 from allred.methods.default.detection import MARGIN_PX, TileDetector
@@ -22,7 +23,6 @@ from allred.methods.default.tuning import TUNING
 from allred.methods.interface import EVERY_NUCLEUS_COUNTED, NO_EXAMPLE, Columns, Conclusion, Detector
 from allred.methods.model_folder import ModelFolder
 from allred.methods.runtime import load_network
-from allred.result import Flag
 from allred.settings import MethodName, Settings
 from allred.slides.slide import PixelSize, Rgb
 from allred.slides.stains import SlideColour
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 NUCLEI, TISSUE = "nuclei", "tissue"
 
 _EARLIER_MODEL = Flag(
-    "earlier_model",
+    Code.EARLIER_MODEL,
     "This model was made by release 0.2, whose network can take carbon and pigment for stain. "
     "Check the positive nuclei, and train the model again.",
     from_image=True,
@@ -94,7 +94,7 @@ def conclude(found: Columns, pixel_size: PixelSize, settings: Settings, paramete
         message = (
             f"Outside the examples, {gained:,} nuclei became tumour, and {lost:,} stroma. Check the dots."
         )
-        flags.append(Flag("examples_moved", message, from_image=True))
+        flags.append(Flag(Code.EXAMPLES_MOVED, message, from_image=True))
     return Conclusion(cells, flags, Calls(settings.marker, is_tumor, is_positive, grade).doubts)
 
 
@@ -124,7 +124,7 @@ def _contrast_flags(gains: Sequence[float]) -> list[Flag]:
         f"The darkest nuclei show a scan of low contrast, so DAB was multiplied by up to {gain:.1f}. "
         "Check the grades."
     )
-    return [Flag("contrast_corrected", message, from_image=True)]
+    return [Flag(Code.CONTRAST_CORRECTED, message, from_image=True)]
 
 
 def _nucleus_network() -> "torch.nn.Module":

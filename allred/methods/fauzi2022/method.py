@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from allred.cells import Cells
+from allred.flags import Code, Flag
 from allred.methods.fauzi2022.blocks import blocks_at, is_positive, weighted_hue_and_value
 from allred.methods.fauzi2022.centroids import centroids
 from allred.methods.fauzi2022.parameters import (
@@ -20,7 +21,6 @@ from allred.methods.fauzi2022.parameters import (
 from allred.methods.interface import EVERY_NUCLEUS_COUNTED, Columns, Conclusion, Detector
 from allred.methods.model_folder import ModelFolder
 from allred.methods.runtime import load_network
-from allred.result import Flag
 from allred.scoring import Grade
 from allred.settings import Settings
 from allred.slides.slide import PixelSize, Rgb
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 _GRADING_BATCH = 64
 
 _COLOUR_RULE = Flag(
-    "colour_rule",
+    Code.COLOUR_RULE,
     "This method calls any dark or brownish nucleus positive and misses pale ones, so the percentage can be "
     "far too high. Use it for comparison only.",
     from_image=True,

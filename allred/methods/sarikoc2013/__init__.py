@@ -7,12 +7,12 @@ import numpy as np
 
 from allred.cells import Cells
 from allred.errors import AllredError
+from allred.flags import Code, Flag
 from allred.methods.interface import EVERY_NUCLEUS_COUNTED, Columns, Conclusion, Detector, Method
 from allred.methods.model_folder import ModelFolder
 from allred.methods.sarikoc2013.features import FEATURES, measure
 from allred.methods.sarikoc2013.segmentation import PIXEL_SIZE_UM, Parameters, otsu_threshold, segment
 from allred.methods.sarikoc2013.tree import FunctionalTree
-from allred.result import Flag
 from allred.scoring import Grade
 from allred.settings import Settings
 from allred.slides.slide import PixelSize, Rgb
@@ -23,7 +23,7 @@ __all__ = ["PIXEL_SIZE_UM", "TREE_FILE", "load", "read_tree"]
 TREE_FILE = "tree.json"
 
 _ONE_THRESHOLD = Flag(
-    "one_threshold",
+    Code.ONE_THRESHOLD,
     "This method drops touching nuclei, misses pale blue ones beside brown, and may call weak stain "
     "negative. Its percentage can be far too high or too low, so use it for comparison only.",
     from_image=True,

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from allred.errors import AllredError
-from allred.result import Flag
+from allred.flags import Code, Flag
 from allred.slides.array_grid import MAX_TILT_DEGREES, OFF_GRID, ROUND_ARC, SPILL_UM, Discs, Lattice, Points
 from allred.slides.slide import PixelSize
 from allred.slides.tissue import Tissue
@@ -27,30 +27,33 @@ _BORDER_UM = 15.0
 _REMEDY = "Lay the grid out in QuPath (TMA dearrayer), export its cores as GeoJSON, and give that with --roi."
 
 _TOUCHING = Flag(
-    "core_touching",
+    Code.CORE_TOUCHING,
     "This core touches another. A strip where they meet was left out. Check the dots beside it.",
     from_image=True,
 )
 _OFF_GRID = Flag(
-    "core_off_grid",
+    Code.CORE_OFF_GRID,
     "This core lies between the rows or columns, so it has no place and no patient.",
     from_image=True,
 )
 EMPTY_LINE = Flag(
-    "grid_empty_line",
+    Code.GRID_EMPTY_LINE,
     "A whole row or column inside the grid is empty, and was counted. If it is a spacer, the names beyond "
     "it are one too high.",
 )
 LONE_EDGE = Flag(
-    "grid_lone_edge",
+    Code.GRID_LONE_EDGE,
     "An outer row or column holds one core, and was counted. If that is an orientation marker, names may "
     "be one too high.",
 )
-_IRREGULAR = Flag("grid_irregular", "Some cores lie off the grid, and were given no place. Check the names.")
-_STRAY_TISSUE = Flag(
-    "grid_stray_tissue", "Some tissue belongs to no core, and was not scored. Check the picture of the array."
+_IRREGULAR = Flag(
+    Code.GRID_IRREGULAR, "Some cores lie off the grid, and were given no place. Check the names."
 )
-NAME_DOUBTS = "grid_", "map_conflict", "not_in_map", "orientation_assumed"
+_STRAY_TISSUE = Flag(
+    Code.GRID_STRAY_TISSUE,
+    "Some tissue belongs to no core, and was not scored. Check the picture of the array.",
+)
+NAME_DOUBTS = "grid_", Code.MAP_CONFLICT, Code.NOT_IN_MAP, Code.ORIENTATION_ASSUMED
 """How the codes of doubts about names begin."""
 
 

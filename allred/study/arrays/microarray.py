@@ -14,13 +14,14 @@ from shapely.geometry.base import BaseGeometry
 
 from allred.cores import granted_cores
 from allred.errors import AllredError
+from allred.flags import Code, Flag
 from allred.methods import load_method
 from allred.methods.interface import ALIGNMENT_PX
 from allred.methods.nuclear_size import size_flags
 from allred.pipeline import Analyzer
 from allred.regions.areas import Region, Role, has_role, polygons_of
 from allred.regions.region_file import GridCore
-from allred.result import Flag, Result
+from allred.result import Result
 from allred.settings import Settings
 from allred.slides.colour import haematoxylin
 from allred.slides.legibility import stain_flags
@@ -40,7 +41,7 @@ T = TypeVar("T")
 _SAMPLE_PX = 256
 _LOCATOR_PX = 600
 _WHOLE_CORE = Flag(
-    "no_tumor_outlined",
+    Code.NO_TUMOR_OUTLINED,
     "No tumour was outlined, so the whole core was scored, with any benign glands and carcinoma in situ.",
     from_image=True,
 )

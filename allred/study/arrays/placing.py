@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from allred.display import names_text
 from allred.errors import AllredError
-from allred.result import Flag
+from allred.flags import Code, Flag
 from allred.study.arrays.core_map import CoreMap, Slot
 from allred.study.arrays.layout import EMPTY_LINE, LONE_EDGE, Core, Layout, line_counts, lone_edges
 from allred.study.arrays.map_orientation import Orientation
@@ -20,13 +20,13 @@ Pairing = dict[int, int]
 """For each row, or each column, of the slide: that of the map."""
 
 ORIENTATION_ASSUMED = Flag(
-    "orientation_assumed",
+    Code.ORIENTATION_ASSUMED,
     "The map was laid on the image as it is written. Its gaps would fit a turned or mirrored slide as well, "
     "so check a known core in the picture of the array.",
 )
-_NOT_IN_MAP = Flag("not_in_map", "The map has no core at this place, so it is given to no patient.")
+_NOT_IN_MAP = Flag(Code.NOT_IN_MAP, "The map has no core at this place, so it is given to no patient.")
 _MAP_CONFLICT = Flag(
-    "map_conflict", "Some tissue lies where the map has none. Check that it is the right map."
+    Code.MAP_CONFLICT, "Some tissue lies where the map has none. Check that it is the right map."
 )
 _EMPTY_IN_MAP = Flag(
     EMPTY_LINE.code,

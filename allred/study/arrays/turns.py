@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from allred.assessment import assess
 from allred.errors import AllredError
-from allred.result import Flag, Result, Summary
+from allred.flags import Flag
+from allred.result import Result, Summary
 from allred.study.arrays.layout import Core, Layout
 from allred.study.arrays.microarray import Microarray
 from allred.study.entry import CONTROL_FAILED, are_unstained, must_stain
