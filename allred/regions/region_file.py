@@ -18,8 +18,8 @@ from allred.regions.frame_names import RegionFrame
 from allred.regions.frames import Placement, conversions, frame_in_name, how_to_state, named_after
 from allred.regions.outlines import MAX_FILE_BYTES, Drawing, GridCore, RegionFileError, area_of
 from allred.regions.roles import NoRole, Vocabulary, check_none_is_around_tumor
-from allred.result import Result, Run
-from allred.scoring import Status, status
+from allred.result import Reading, Result, Run
+from allred.scoring import MIN_NUCLEI
 from allred.slides.slide import Slide
 from allred.tables.source import read_text
 
@@ -27,6 +27,7 @@ __all__ = ["REGION_SUFFIXES", "GridCore", "RegionFile", "named_after", "read_reg
 
 REGION_SUFFIXES = (".geojson", ".json", ".wkt", ".csv", ".tsv", ".xml", ".ndpa")
 _CLEARLY_BETTER_FIT = 0.25
+_SAME_PERCENT_POINTS = 5
 
 
 @dataclass(frozen=True)
@@ -66,28 +67,47 @@ class RegionFile:
         return [Flag(Code.FRAME_DOUBTFUL, message, declines=True, from_image=True)]
 
     def status_flags(self, result: Result, analyze: Callable[[Sequence[Region]], Result]) -> list[Flag]:
-        """Decline a result that another frame, which the file leaves open, would give another status."""
-        own = status(result.counts, result.run.marker)
-        for frame, regions in self.rivals.items() if own is not Status.INDETERMINATE else ():
-            if status(analyze(regions).counts, result.run.marker) not in (own, Status.INDETERMINATE):
-                message = (
-                    f"{self.path.name} does not state its frame, and the status depends on it. If it has "
-                    f"{self.frame.meaning}, {how_to_state(self.path, self.frame)}. If it has "
-                    f"{frame.meaning}, {how_to_state(self.path, frame)}."
-                )
-                return [Flag(Code.FRAME_DOUBTFUL, message, declines=True, from_image=True)]
+        """Decline a result that another frame, which the file leaves open, would score differently."""
+        if not (own := {name: reading for name, reading in _readings(result).items() if reading.allred}):
+            return []
+        fits_best = not any(flag.code == Code.FRAME_ASSUMED for flag in result.flags)
+        for frame, regions in self.rivals.items():
+            other = _readings(analyze(regions))
+            if fits_best and other[None].counts.total < MIN_NUCLEI:  # nobody outlines glass
+                continue
+            if not all(_score_alike(reading, other.get(name)) for name, reading in own.items()):
+                return [self._left_open(frame)]
         return []
 
     def checked_against(self, x_px: NDArray[np.float64], y_px: NDArray[np.float64]) -> list[Flag]:
-        """For outlines around a person's dots. Raises if another frame holds far more of them."""
+        """For outlines around a person's dots. Raises if another frame holds as many, and other ones."""
 
-        def share_inside(regions: Sequence[Region]) -> float:
-            return np.count_nonzero(Membership(regions, x_px, y_px).scored).item() / max(1, len(x_px))
+        def inside(regions: Sequence[Region]) -> NDArray[np.bool_]:
+            return Membership(regions, x_px, y_px).scored
 
-        flags = self.frame_flags(share_inside, "the dots")
+        flags = self.frame_flags(lambda regions: inside(regions).sum() / max(1, len(x_px)), "the dots")
         if flags and flags[0].declines:
             raise AllredError(flags[0].message)
+        for frame, regions in self.rivals.items() if flags else ():
+            if (inside(regions) != inside(self.regions)).any():
+                raise AllredError(self._left_open(frame).message)
         return flags
+
+    def _left_open(self, rival: RegionFrame) -> Flag:
+        remedies = (f"If it has {f.meaning}, {how_to_state(self.path, f)}." for f in (self.frame, rival))
+        message = f"{self.path.name} does not state its frame, and the result depends on it."
+        return Flag(Code.FRAME_DOUBTFUL, " ".join([message, *remedies]), declines=True, from_image=True)
+
+
+def _readings(result: Result) -> dict[str | None, Reading]:
+    """The pooled one, under None, and that of each outline of tumour."""
+    return {None: result} | {region.name: region for region in result.regions if region.role is Role.INCLUDE}
+
+
+def _score_alike(own: Reading, other: Reading | None) -> bool:
+    if other is None or (own.status, own.allred) != (other.status, other.allred):
+        return False
+    return abs(own.counts.percent_positive - other.counts.percent_positive) <= _SAME_PERCENT_POINTS
 
 
 def read_region_file(

@@ -5,6 +5,7 @@ import json
 import cv2
 import numpy as np
 import pytest
+import shapely
 
 import allred
 from allred.settings import Settings
@@ -93,7 +94,7 @@ def test_the_size_of_real_nuclei_for_any_method(data, method):
     assert "pixel_size_doubtful" in refusals(analyzed(field, 0.635, settings=settings))
 
 
-def test_an_open_frame_is_declined_only_where_the_status_depends_on_it(pixels, tmp_path):
+def test_an_open_frame_is_declined_only_where_the_score_depends_on_it(pixels, tmp_path):
     blue = cv2.transform(pixels, np.array([[1, 0, 0], [0.9, 0, 0], [0.5, 0, 0]])) + np.uint8([0, 20, 118])
     for name in "top.wkt", "top.top-left.wkt":
         (tmp_path / name).write_text("POLYGON ((0 0, 640 0, 640 600, 0 600, 0 0))")
@@ -108,3 +109,18 @@ def test_an_open_frame_is_declined_only_where_the_status_depends_on_it(pixels, t
         )
         assert refusals(analyzed(halves, regions=export)) == ["frame_doubtful"]
     assert analyzed(np.vstack([pixels, pixels]), regions=tmp_path / "top.wkt").status == "positive"
+
+
+@pytest.mark.parametrize(
+    "boxes",
+    [[(0, 0, 640, 600)], [(0, 0, 640, 600), (0, 680, 640, 1280)]],
+    ids=["one half", "halves that change places"],
+)
+def test_an_open_frame_is_declined_where_both_are_positive_but_not_equally(pixels, tmp_path, boxes):
+    halves = np.vstack([pixels, draw_slide(640, 640, percent_positive=20, stroma_share=0.1).pixels])
+    for name in "a.wkt", "a.top-left.wkt", "a.cytomine.wkt":
+        (tmp_path / name).write_text("\n".join(shapely.box(*box).wkt for box in boxes))
+    down, up = (analyzed(halves, regions=tmp_path / f"a.{frame}.wkt") for frame in ("top-left", "cytomine"))
+    assert down.status == up.status == down.regions[0].status == up.regions[0].status == "positive"
+    assert down.regions[0].percent_positive > up.regions[0].percent_positive + 20
+    assert refusals(analyzed(halves, regions=tmp_path / "a.wkt")) == ["frame_doubtful"]

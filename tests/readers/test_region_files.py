@@ -304,3 +304,12 @@ def test_files_past_a_limit_are_refused(read, tmp_path):
         read(f"{SQUARE.wkt}\n" * (MAX_REGIONS + 1))
     with pytest.raises(AllredError, match="crosses itself"):
         read(feature(shapely.Polygon(np.random.default_rng(0).uniform(0, 800, (5000, 2)))))
+
+
+def test_dots_that_lie_everywhere_do_not_settle_an_open_frame(tmp_path):
+    x_px, y_px = np.mgrid[5:1000:10, 5:800:10].reshape(2, -1).astype(float)
+    (path := tmp_path / "a.wkt").write_text(shapely.box(0, 0, 1000, 300).wkt)
+    with pytest.raises(AllredError, match="the result depends on it.*--roi-frame top-left"):
+        read_region_file(path, slide()).checked_against(x_px, y_px)
+    path.write_text(shapely.box(0, 101, 1000, 700).wkt)
+    assert [f.code for f in read_region_file(path, slide()).checked_against(x_px, y_px)] == ["frame_assumed"]
