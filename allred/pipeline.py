@@ -1,8 +1,10 @@
 """Slide and regions in, result out: the one tile loop."""
 
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
+from copy import copy
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from threading import Semaphore
@@ -12,13 +14,14 @@ import cv2
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
+from shapely.geometry.base import BaseGeometry
 
 from allred import __version__
 from allred.assessment import assess
 from allred.cores import granted_cores
-from allred.flags import Code, Flag
+from allred.flags import Flag
 from allred.methods import load_method
-from allred.methods.interface import FEATURES, Columns, Method
+from allred.methods.interface import FEATURES, Columns
 from allred.methods.nuclear_size import size_flags
 from allred.regions.areas import Region, Role, has_role, with_islands_cut_out, with_unique_names
 from allred.regions.coverage import area_mm2, blocks_to_read, share_on_tissue
@@ -29,16 +32,14 @@ from allred.settings import Settings
 from allred.slides.array_grid import array_cores, pooling_flags
 from allred.slides.legibility import focus_flags
 from allred.slides.opening import open_slide
-from allred.slides.pixel_size import COARSEST_UM, FINEST_UM, checked_pixel_size
+from allred.slides.pixel_size import checked_pixel_size, replaced_size_flags
 from allred.slides.scaled import ScaledSlide
-from allred.slides.slide import Box, PixelSize, Slide
+from allred.slides.slide import Box, Slide
 from allred.slides.survey import Survey, sample
 from allred.slides.tiling import Blocks
 
 Progress = Callable[[int, int], None]
 """Told how many tiles are done, and how many there are, on the thread that called `analyze`."""
-
-_PIXEL_SIZE_TOLERANCE = 0.15
 
 
 def analyze(
@@ -58,46 +59,36 @@ def analyze(
     settings = settings or Settings()
     if isinstance(regions, str | PathLike):
         regions = read_region_file(regions, slide, meanings=settings.meanings)
-    with Analyzer(slide, settings) as analyzer:
-        return analyzer.analyze(regions, progress)
+    return Analyzer(slide, settings).analyze(regions, progress)
 
 
 class Analyzer:
-    """A surveyed slide. Each set of regions is scored on its own, and several threads may ask at once."""
+    """A surveyed slide. Each set of regions is scored on its own."""
 
-    def __init__(
-        self, slide: Slide, settings: Settings, method: Method | None = None, survey: Survey | None = None
-    ) -> None:
-        """The cores of an array share a loaded method, and each brings its own survey."""
-        self.slide, self.settings, self._given_survey = slide, settings, survey
+    def __init__(self, slide: Slide, settings: Settings) -> None:
+        self.slide, self.settings = slide, settings
         self.pixel_size = checked_pixel_size(slide, settings.pixel_size_um)
         self.workers = settings.workers or granted_cores()
-        self._method = method or load_method(settings.method, settings.model)
-        self._view = ScaledSlide(slide, self.pixel_size, self._method.pixel_size_um)
-        self._cores = Semaphore(self.workers)
+        self.method = load_method(settings.method, settings.model)
         cv2.setNumThreads(1)  # the tile loop owns the cores
-        self._pool = ThreadPoolExecutor(self.workers + slide.waiting_readers)
+        self._view, self._is_core = self.view_of(slide), False
+        with self._threads() as pool:
+            self.survey = Survey.of(self._view, self.pixel_size, pool.map)
 
-    def __enter__(self) -> Self:
-        try:
-            self.survey = self._given_survey or Survey.of(self._view, self.pixel_size, self._pool.map)
-            self._array = [] if self._given_survey else array_cores(self.survey.tissue, self.pixel_size)
-            self._detect = self._method.detector(self.survey.colour, self.survey.samples)
-            self._size_flags = _pixel_size_flags(self.slide.pixel_size, self.pixel_size)
-            if not self._given_survey:
-                self._size_flags += size_flags(self._view, self.survey, self.pixel_size, self._pool.map)
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
+    def view_of(self, slide: Slide) -> ScaledSlide:
+        return ScaledSlide(slide, self.pixel_size, self.method.pixel_size_um)
 
-    def __exit__(self, *_: object) -> None:
-        self._pool.shutdown(cancel_futures=True)
+    def of_core(self, window: Slide, survey: Survey) -> Self:
+        """For one core of an array, on one thread. The pixel size is checked once, on the whole slide."""
+        core = copy(self)
+        core.slide, core._view, core.survey = window, self.view_of(window), survey
+        core.workers, core._is_core, core._array, core._size_flags = 1, True, [], self._size_flags
+        return core
 
     def analyze(
         self, regions: Iterable[Region] | RegionFile = (), progress: Progress | None = None
     ) -> Result:
-        view, survey, method = self._view, self.survey, self._method
+        view, survey, method = self._view, self.survey, self.method
         file = regions if isinstance(regions, RegionFile) else None
         regions = (
             regions.regions
@@ -106,18 +97,21 @@ class Analyzer:
         )
         blocks, skipped = blocks_to_read(view, survey.tissue, regions)
         is_whole = not has_role(regions, Role.INCLUDE)
-        scored = survey.samples if is_whole or self._given_survey else sample(view, blocks, self._pool.map)
-        focus = focus_flags(scored, method.pixel_size_um)
+        with self._threads() as pool:
+            scored = survey.samples if is_whole or self._is_core else sample(view, blocks, pool.map)
+            # Beside the tile loop, since each keeps only one core busy.
+            checks = pool.submit(lambda: (self._size_flags, self._array))
+            found = self._measure(blocks, regions, pool, progress, any(r.role.is_example for r in regions))
+            size, array = checks.result()
 
-        found = self._measure(blocks, regions, progress, any(region.role.is_example for region in regions))
         cells, method_flags, doubts = method.conclude(found, self.pixel_size, self.settings)
         cells, examples = decided_by_examples(cells, regions)
         if is_whole:
             regions = with_unique_names([*regions, *pieces_of(survey.tissue, cells)])
-        run = self._run(blocks, file)
+        run, focus = self._run(blocks, file), focus_flags(scored, method.pixel_size_um)
         frame = file.frame_flags(partial(share_on_tissue, view, survey.tissue), "the tissue") if file else []
-        cautions = [*survey.flags, *self._size_flags, *focus, *method_flags, *skipped, *examples]
-        pooling = pooling_flags(self._array, regions)
+        cautions = [*survey.flags, *size, *focus, *method_flags, *skipped, *examples]
+        pooling = pooling_flags(array, regions)
 
         def own_flags(region: int | None, rows: NDArray[np.intp]) -> list[Flag]:
             # An outline on one core keeps its score; only the pooled one is refused.
@@ -135,26 +129,56 @@ class Analyzer:
     def measure(self, regions: Sequence[Region] = (), progress: Progress | None = None) -> Columns:
         """What the method would conclude from, with its features, for training."""
         blocks, _ = blocks_to_read(self._view, self.survey.tissue, regions)
-        return self._measure(blocks, regions, progress, keeps_features=True)
+        with self._threads() as pool:
+            return self._measure(blocks, regions, pool, progress, keeps_features=True)
+
+    @cached_property
+    def _size_flags(self) -> list[Flag]:
+        return [
+            *replaced_size_flags(self.slide.pixel_size, self.pixel_size),
+            *size_flags(self._view, self.survey, self.pixel_size),
+        ]
+
+    @cached_property
+    def _array(self) -> list[BaseGeometry]:
+        return array_cores(self.survey.tissue, self.pixel_size)
+
+    @contextmanager
+    def _threads(self) -> Iterator[Executor]:
+        pool = ThreadPoolExecutor(self.workers + self.slide.waiting_readers)
+        try:
+            yield pool
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def _measure(
-        self, blocks: Blocks, regions: Sequence[Region], progress: Progress | None, keeps_features: bool
+        self,
+        blocks: Blocks,
+        regions: Sequence[Region],
+        pool: Executor,
+        progress: Progress | None,
+        keeps_features: bool,
     ) -> Columns:
-        tiles = list(blocks.tiles(self.settings.tile_px, self._method.margin_px))
-        by_tile = []
+        detect, cores = self.method.detector(self.survey.colour, self.survey.samples), Semaphore(self.workers)
+
+        def find(tile: Box) -> Columns:
+            window = tile.grown(self.method.margin_px)
+            pixels = self._view.read(window, self.survey.colour.white_rgb)
+            with cores:
+                found = detect(pixels)
+            return self._own_rows(found, window, tile, blocks)
+
+        tiles, by_tile = list(blocks.tiles(self.settings.tile_px, self.method.margin_px)), []
         # An empty box stands in when there is nothing to read, so that the columns exist.
-        for columns in self._pool.map(partial(self._find, blocks), tiles or [Box(0, 0, 0, 0)]):
+        for columns in pool.map(find, tiles or [Box(0, 0, 0, 0)]):
             by_tile.append({name: c for name, c in columns.items() if keeps_features or name != FEATURES})
             if progress and tiles:
                 progress(len(by_tile), len(tiles))
         return rows_in_regions(by_tile, regions, self.pixel_size)
 
-    def _find(self, blocks: Blocks, tile: Box) -> Columns:
-        """The nuclei whose centres lie in a tile, in full-resolution pixels."""
-        view, window = self._view, tile.grown(self._method.margin_px)
-        pixels = view.read(window, self.survey.colour.white_rgb)
-        with self._cores:
-            found = self._detect(pixels)
+    def _own_rows(self, found: Columns, window: Box, tile: Box, blocks: Blocks) -> Columns:
+        """Of the nuclei in a window, those whose centres lie in its tile, in full-resolution pixels."""
+        view = self._view
         x_px, y_px = found["x_px"].astype(float) + window.left, found["y_px"].astype(float) + window.top
         is_own = (x_px >= tile.left) & (x_px < tile.right) & (y_px >= tile.top) & (y_px < tile.bottom)
         is_own[is_own] = blocks.hold(x_px[is_own], y_px[is_own])
@@ -169,8 +193,8 @@ class Analyzer:
             marker=settings.marker,
             method=settings.method,
             software_version=__version__,
-            model_hash=self._method.model.hash,
-            grade_limits_od=self._method.grade_limits_od,
+            model_hash=self.method.model.hash,
+            grade_limits_od=self.method.grade_limits_od,
             settings={
                 "all_nuclei": settings.all_nuclei,
                 "tile_px": settings.tile_px,
@@ -187,16 +211,3 @@ class Analyzer:
             analyzed_area_mm2=area_mm2(self._view, blocks),
             reader_notes={**slide.notes, **({"region_frame": file.note} if file else {})},
         )
-
-
-def _pixel_size_flags(stated: PixelSize | None, used: PixelSize) -> list[Flag]:
-    """A size given for one image of a cohort also replaces the sizes that the others state."""
-    if stated is None or not FINEST_UM <= stated.x_um <= COARSEST_UM:
-        return []
-    if np.allclose(used[:2], stated[:2], rtol=_PIXEL_SIZE_TOLERANCE):
-        return []
-    message = (
-        f"The image states a pixel size of {stated.x_um:.4g} µm, but was scored at the {used.x_um:.4g} µm "
-        "that was given. A wrong size gives a wrong score."
-    )
-    return [Flag(Code.PIXEL_SIZE_REPLACED, message, from_image=True)]

@@ -27,7 +27,8 @@ def kept_shares(data: Path, draws: int = 5, kinds: tuple[str, ...] = tuple(ROLES
             for kind in ROLES
         }
         settings = allred.Settings(pixel_size_um=float(row["mpp"]))
-        with open_slide(folder / row["image"]) as slide, Analyzer(slide, settings) as analyzer:
+        with open_slide(folder / row["image"]) as slide:
+            analyzer = Analyzer(slide, settings)
             plain = analyzer.analyze().cells
             shares[row["image"]] = np.array([_draw(analyzer, plain, areas, kinds, n) for n in range(draws)])
     return shares

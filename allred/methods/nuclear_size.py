@@ -21,7 +21,7 @@ from allred.settings import MethodName
 from allred.slides.scaled import ScaledSlide
 from allred.slides.slide import PixelSize, Rgb
 from allred.slides.stains import SlideColour
-from allred.slides.survey import MapReads, Survey, tissue_samples
+from allred.slides.survey import Survey, tissue_samples
 
 _ZOOMS = 2 ** np.linspace(-2, 2, 9)
 _SQUARE_PX = 128
@@ -35,10 +35,10 @@ _SHARPNESS = 6
 _USUAL, _PLAUSIBLE = (0.6, 1.38), (0.56, 1.6)
 
 
-def size_flags(view: ScaledSlide, survey: Survey, stated: PixelSize, map_reads: MapReads = map) -> list[Flag]:
+def size_flags(view: ScaledSlide, survey: Survey, stated: PixelSize) -> list[Flag]:
     """`view` is the one that was surveyed."""
     own = ScaledSlide(view.slide, stated, PIXEL_SIZE_UM)
-    samples = survey.samples if own.bounds == view.bounds else tissue_samples(own, survey.tissue, map_reads)
+    samples = survey.samples if own.bounds == view.bounds else tissue_samples(own, survey.tissue, map)
     size = apparent_size(samples, survey.colour)
     if size is None or _USUAL[0] <= size <= _USUAL[1]:
         return []

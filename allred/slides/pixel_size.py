@@ -1,10 +1,14 @@
 """Which pixel size to believe."""
 
+import numpy as np
+
 from allred.errors import PixelSizeError
+from allred.flags import Code, Flag
 from allred.slides.slide import PixelSize, Slide
 
 FINEST_UM = 0.05
 COARSEST_UM = 1.2
+_TOLERANCE = 0.15
 
 
 def checked_pixel_size(slide: Slide, given_um: float | None) -> PixelSize:
@@ -19,3 +23,16 @@ def checked_pixel_size(slide: Slide, given_um: float | None) -> PixelSize:
                 f"it must be {FINEST_UM} to {COARSEST_UM} µm."
             )
     return size
+
+
+def replaced_size_flags(stated: PixelSize | None, used: PixelSize) -> list[Flag]:
+    """A size given for one image of a cohort also replaces the sizes that the others state."""
+    if stated is None or not FINEST_UM <= stated.x_um <= COARSEST_UM:
+        return []
+    if np.allclose(used[:2], stated[:2], rtol=_TOLERANCE):
+        return []
+    message = (
+        f"The image states a pixel size of {stated.x_um:.4g} µm, but was scored at the {used.x_um:.4g} µm "
+        "that was given. A wrong size gives a wrong score."
+    )
+    return [Flag(Code.PIXEL_SIZE_REPLACED, message, from_image=True)]

@@ -5,19 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
-import cv2
 import numpy as np
 import shapely
 from msgspec import structs
 from shapely.affinity import translate
 from shapely.geometry.base import BaseGeometry
 
-from allred.cores import granted_cores
 from allred.errors import AllredError
 from allred.flags import Code, Flag
-from allred.methods import load_method
 from allred.methods.interface import ALIGNMENT_PX
-from allred.methods.nuclear_size import size_flags
 from allred.pipeline import Analyzer
 from allred.regions.areas import Region, Role, has_role, polygons_of
 from allred.regions.region_file import GridCore
@@ -25,8 +21,6 @@ from allred.result import Result
 from allred.settings import Settings
 from allred.slides.colour import haematoxylin
 from allred.slides.legibility import stain_flags
-from allred.slides.pixel_size import checked_pixel_size
-from allred.slides.scaled import ScaledSlide
 from allred.slides.slide import Box, Slide
 from allred.slides.stains import SlideColour
 from allred.slides.survey import Survey
@@ -57,19 +51,17 @@ class Microarray:
     """Surveys the slide when it is made. `outlines` may mark tumour, controls and what to leave out."""
 
     def __init__(self, slide: Slide, settings: Settings, outlines: Sequence[Region] = ()) -> None:
-        self.slide, self._settings, self._outlines = slide, settings, outlines
-        self._pixel_size = checked_pixel_size(slide, settings.pixel_size_um)
-        self._method = load_method(settings.method, settings.model)
-        self._threads = (settings.workers or granted_cores()) + min(slide.waiting_readers, 2)
-        cv2.setNumThreads(1)
-        with ThreadPoolExecutor(self._threads) as pool:
-            self.survey = Survey.of(self._view(slide), self._pixel_size, pool.map)
-            self._size_flags = size_flags(self._view(slide), self.survey, self._pixel_size, pool.map)
+        self.slide, self._outlines, self._analyzer = slide, outlines, Analyzer(slide, settings)
+        self.survey = self._analyzer.survey
         self._locator = shrunk_to(self.survey.tissue.overview, _LOCATOR_PX)
 
     def layout(self, grid: Sequence[GridCore] = ()) -> Layout:
         """The cores of a grid that a person laid out, or else those that can be found."""
-        found = _named(grid) if grid else find_cores(self.survey.tissue, self._pixel_size, self.slide.name)
+        found = (
+            _named(grid)
+            if grid
+            else find_cores(self.survey.tissue, self._analyzer.pixel_size, self.slide.name)
+        )
         controls = shapely.union_all([r.geometry for r in self._outlines if r.role is Role.CONTROL])
         cores = (
             replace(core, patient="", control="Control") if _covers(controls, core.outline) else core
@@ -88,7 +80,7 @@ class Microarray:
             except AllredError as error:
                 return error
 
-        pool = ThreadPoolExecutor(self._threads)
+        pool = ThreadPoolExecutor(self._analyzer.workers + min(self.slide.waiting_readers, 2))
         try:
             yield from pool.map(attempt, cores)
         finally:
@@ -107,12 +99,8 @@ class Microarray:
             replace(region, geometry=translate(region.geometry, -box.left, -box.top)) for region in regions
         ]
         survey = self._survey_of(window, box, translate(core.outline, -box.left, -box.top))
-        with Analyzer(window, replace(self._settings, workers=1), self._method, survey) as analyzer:
-            result = analyzer.analyze(moved)
+        result = self._analyzer.of_core(window, survey).analyze(moved)
         return ScoredCore(self._on_slide(result, box, core, flags), held)
-
-    def _view(self, slide: Slide) -> ScaledSlide:
-        return ScaledSlide(slide, self._pixel_size, self._method.pixel_size_um)
 
     def _box_around(self, outline: BaseGeometry) -> Box:
         """Tight, so that the networks see glass around the core instead of its neighbours."""
@@ -131,7 +119,7 @@ class Microarray:
 
     def _survey_of(self, window: Window, box: Box, outline: BaseGeometry) -> Survey:
         """The slide's white point, with the core's own counterstain and its own checks of the stain."""
-        whole, view = self.survey.tissue, self._view(window)
+        whole, view = self.survey.tissue, self._analyzer.view_of(window)
         step_x, step_y = whole.step_px
         rows = slice(int(box.top / step_y), int(np.ceil(box.bottom / step_y)))
         columns = slice(int(box.left / step_x), int(np.ceil(box.right / step_x)))
@@ -148,9 +136,7 @@ class Microarray:
         samples = [view.read(Box(*map(int, [*at, *(at + sides)])), white_rgb) for at in corners.clip(0)]
         colour = SlideColour(white_rgb, haematoxylin(samples, white_rgb))
         flags = stain_flags(self._locator[::4, ::4], samples, colour, view.pixel_area_um2**0.5)
-        return replace(
-            self.survey, tissue=tissue, colour=colour, samples=samples, flags=flags + self._size_flags
-        )
+        return Survey(tissue, colour, samples, flags)
 
     def _on_slide(self, result: Result, box: Box, core: Core, flags: Sequence[Flag]) -> Result:
         def moved(wkt: str | None) -> str:

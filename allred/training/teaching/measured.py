@@ -44,7 +44,8 @@ class Measured:
     def __init__(self, labelled: LabelledSlide, model: Path, workers: int | None, progress: Progress) -> None:
         """Unless `probing` made the model, only its own peak limits and tumour weights can be tried."""
         self._settings = Settings(model=model, pixel_size_um=labelled.pixel_size_um, workers=workers)
-        with labelled.opened() as slide, Analyzer(slide, self._settings) as analyzer:
+        with labelled.opened() as slide:
+            analyzer = Analyzer(slide, self._settings)
             self.pixel_size = analyzer.pixel_size
             found = analyzer.measure(_regions(labelled, _CONTEXT_UM / self.pixel_size.x_um), progress)
             self.refusal = next((flag.message for flag in analyzer.survey.flags if flag.declines), None)
