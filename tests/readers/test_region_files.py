@@ -309,7 +309,7 @@ def test_files_past_a_limit_are_refused(read, tmp_path):
 def test_dots_that_lie_everywhere_do_not_settle_an_open_frame(tmp_path):
     x_px, y_px = np.mgrid[5:1000:10, 5:800:10].reshape(2, -1).astype(float)
     (path := tmp_path / "a.wkt").write_text(shapely.box(0, 0, 1000, 300).wkt)
-    with pytest.raises(AllredError, match="the result depends on it.*--roi-frame top-left"):
+    with pytest.raises(AllredError, match=r"the result depends on it.*--roi-frame top-left"):
         read_region_file(path, slide()).checked_against(x_px, y_px)
     path.write_text(shapely.box(0, 101, 1000, 700).wkt)
     assert [f.code for f in read_region_file(path, slide()).checked_against(x_px, y_px)] == ["frame_assumed"]
