@@ -12,18 +12,10 @@ from shapely.geometry.base import BaseGeometry
 from allred.regions.descriptions import Labels, labels_in
 from allred.regions.frame_names import RegionFrame
 from allred.regions.from_wkt import check_wkt_size, parse_wkt
-from allred.regions.outlines import (
-    Drawing,
-    GridCore,
-    Outline,
-    RegionFileError,
-    check_one_image,
-    check_size,
-)
+from allred.regions.outlines import Drawing, GridCore, Outline, RegionFileError, check_one_image, check_size
+from allred.tables.point_geojson import DETECTIONS, strict_json
 
-_DETECTIONS = {"detection", "cell", "tile", "pathdetectionobject", "pathcellobject", "pathtileobject"}
-# Not JSON, but Java and Python write them among the measurements.
-_NO_NUMBER = re.compile(r": ?(NaN|-?Infinity)\b")
+_NOT_DRAWN = (*DETECTIONS, "tile", "pathtileobject")
 _POINTS = (b'"Point"', b'"MultiPoint"')
 _CORES = ("tmacore", "tma_core", "tmacoreobject")
 _GRID_PLACE = re.compile(r"[A-Z]{1,2}-?\d+|\d+-?[A-Z]{1,2}|[A-Z]-[A-Z]")
@@ -40,7 +32,7 @@ _objects = msgspec.json.Decoder(Members | list[Members]).decode
 def read(text: str, file_stem: str) -> Drawing:
     check_size(objects=text.count("{"))
     try:
-        leaves = list(_leaves(_NO_NUMBER.sub(":null", text), Labels(), file_stem))
+        leaves = list(_leaves(strict_json(text), Labels(), file_stem))
         if any("location" in node and "geometry" not in node for node, _ in leaves):
             return _from_cytomine([node for node, _ in leaves])
         return _from_geojson(leaves)
@@ -91,16 +83,16 @@ def _from_cytomine(nodes: list[Members]) -> Drawing:
 
 def _from_geojson(leaves: list[tuple[Members, Labels]]) -> Drawing:
     drawn: list[tuple[int, bytes, str]] = []
-    vertices, is_from_qupath = 0, False
+    vertices, is_from_qupath, keys = 0, False, set[str]()
     for number, (node, _) in enumerate(leaves, 1):
-        properties = _properties(node)
+        keys.update(properties := _properties(node))
         kind = str(
             properties.get("objecttype") or properties.get("object_type") or _value(node, "id")
         ).lower()
         is_from_qupath |= kind in ("annotation", "pathannotationobject", *_CORES)
         stored = _stored_geometry(node, number)
         is_points = b"Polygon" not in stored and any(point in stored for point in _POINTS)
-        if kind not in _DETECTIONS and stored != b"null" and not is_points:
+        if kind not in _NOT_DRAWN and stored != b"null" and not is_points:
             vertices += stored.count(b"[")
             check_size(vertices=vertices, outlines=len(drawn) + 1)
             drawn.append((number, stored, kind))
@@ -109,7 +101,6 @@ def _from_geojson(leaves: list[tuple[Members, Labels]]) -> Drawing:
     if is_from_qupath:
         return Drawing(outlines, (RegionFrame.QUPATH,))
     # Cytomine's own GeoJSON has y up, and no property but this for a term. A script may write the same.
-    keys = {key for node, _ in leaves for key in _properties(node)}
     y_down = RegionFrame.QUPATH, RegionFrame.TOP_LEFT
     if keys == {"path_class_name"}:
         return Drawing(outlines, (RegionFrame.CYTOMINE, *y_down))

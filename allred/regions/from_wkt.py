@@ -9,13 +9,8 @@ from shapely.geometry.base import BaseGeometry
 
 from allred.regions.descriptions import Labels, labels_in
 from allred.regions.frame_names import RegionFrame
-from allred.regions.outlines import (
-    Drawing,
-    Outline,
-    RegionFileError,
-    check_one_image,
-    check_size,
-)
+from allred.regions.outlines import Drawing, Outline, RegionFileError, check_one_image, check_size
+from allred.tables.table import naming, parse_table
 
 _GEOMETRY_COLUMNS = ("wkt", "location", "geometry")
 _HEADER = re.compile(rf"^(?!#).*\b({'|'.join(_GEOMETRY_COLUMNS)})\b", re.IGNORECASE | re.MULTILINE)
@@ -74,12 +69,7 @@ def _listed(cell: str) -> list[str]:
 
 
 def _from_table(text: str, file_name: str) -> Drawing:
-    from allred.tables.table import key_of, parse_table
-
-    def is_header(cells: list[str], _: object) -> bool:
-        return any(key_of(cell) in _GEOMETRY_COLUMNS for cell in cells)
-
-    table = parse_table(text, file_name, is_header, "a column named WKT")
+    table = parse_table(text, file_name, naming(_GEOMETRY_COLUMNS), "a column named WKT")
     geometry_column = table.find(*_GEOMETRY_COLUMNS)
     others = [(key, table.cells[:, i]) for i, key in enumerate(table.header) if i != geometry_column]
     columns = [table.optional_text(*keys) for keys in (_GEOMETRY_COLUMNS, ["id"], ["name"], ["image"])]

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 
 from allred.errors import AllredError
-from allred.tables.table import key_of, parse_table
+from allred.tables.table import naming, parse_table
 
 DECLINED = "declined"
 """The column, and the key in GeoJSON, by which the nuclei of a declined result say so wherever they go."""
@@ -19,11 +19,6 @@ def refusal_codes(text: str) -> list[str]:
         return []
     values = _IN_JSON.findall(text)
     with suppress(AllredError):  # no column has that name
-        table = parse_table(text, "", _is_header, "") if not values else None
-        if table and (column := table.find(DECLINED)) is not None:
-            values = table.codes(column)[0]
-    return list(dict.fromkeys(re.findall(r"[a-z][a-z0-9_]{5,39}", " ".join(values).casefold())))[:_MOST_CODES]
-
-
-def _is_header(cells: list[str], _below: list[list[str]]) -> bool:
-    return {"x", DECLINED} <= set(map(key_of, cells))
+        values = values or parse_table(text, "", naming(["x"], [DECLINED]), "").optional_text(DECLINED)
+    codes = re.findall(r"[a-z][a-z0-9_]{5,39}", " ".join(dict.fromkeys(values)).casefold())
+    return list(dict.fromkeys(codes))[:_MOST_CODES]

@@ -7,8 +7,7 @@ from typing import Self
 import numpy as np
 
 from allred.errors import AllredError
-from allred.tables.source import read_text
-from allred.tables.table import Table, key_of, parse_table
+from allred.tables.table import Table, key_of, naming, read_table
 
 IMAGES_CSV = "images.csv"
 IMAGE_COLUMNS = ("image", "image name", "image filename", "slide", "file", "filename")
@@ -28,7 +27,7 @@ class ImageList:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        return cls(parse_table(read_text(path, str(path)), str(path), _names_images, "the column image"))
+        return cls(read_table(path, naming(IMAGE_COLUMNS), "the column image"))
 
     def names(self) -> list[str]:
         table, column = self.table, self.table.find(*IMAGE_COLUMNS)
@@ -58,7 +57,3 @@ class ImageList:
             [split not in _IS_TEST for split in splits], column, "is neither train nor test. Use one."
         )
         return [_IS_TEST[split] for split in splits]
-
-
-def _names_images(cells: list[str], _below: list[list[str]]) -> bool:
-    return any(key_of(cell) in IMAGE_COLUMNS for cell in cells)

@@ -1,7 +1,7 @@
 """A laboratory's manual reads: a row for each case, from a table or from anything laid out like one."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -15,9 +15,8 @@ from allred.scoring import Status
 from allred.settings import Marker
 from allred.tables.read_columns import Heading, heading, marker_named
 from allred.tables.reads import ANY_POSITIVE, Field, Read, bare_number, parse_cell
-from allred.tables.source import read_text, source_name
 from allred.tables.spreadsheet import plain_text
-from allred.tables.table import MISSING, Table, key_of, parse_table
+from allred.tables.table import MISSING, Table, bad_cell, key_of, read_table
 
 MAX_CASES = 100_000
 
@@ -49,15 +48,14 @@ class Sheet:
     def of(cls, table: Table) -> Self:
         if len(table) > MAX_CASES:
             raise AllredError(f"{table.name} has more than {MAX_CASES:,} cases. Give one row a case.")
-        places = [f"{table.name}, row {row}" for row in table.row_numbers]
-        return cls(table.name, table.header, table.cells.tolist(), places)
+        return cls(table.name, table.header, table.cells.tolist(), list(map(table.place, range(len(table)))))
+
+    def cells(self, column: int) -> list[str]:
+        return [row[column] for row in self.rows]
 
     def fault(self, row: int, column: int, problem: object) -> AllredError:
-        cell = self.rows[row][column]
-        return AllredError(
-            f"{self.places[row]}, {self.column_word} {self.header[column]!r}: "
-            f"{repr(cell[:60]) if cell else 'an empty cell'} {problem}"
-        )
+        title = f"{self.column_word} {self.header[column]!r}"
+        return bad_cell(self.places[row], title, self.rows[row][column], problem)
 
 
 class ManualRead(NamedTuple):
@@ -80,18 +78,13 @@ class ManualReads:
         kinds = {column: kind for column, name in enumerate(sheet.header) if (kind := _name_kind(name))}
         if not kinds and sheet.header[0] in self.columns:
             raise AllredError(f"{sheet.name} names no cases. Add a column image, core or patient.")
-        return [
-            (kind, [plain_text(row[column]) for row in sheet.rows])
-            for column, kind in (kinds or {0: "case"}).items()
-        ]
+        kinds = kinds or {0: "case"}
+        return [(kind, list(map(plain_text, sheet.cells(column)))) for column, kind in kinds.items()]
 
 
 def read_manual(source: Path | bytes, reader: str | None = None, marker: Marker | None = None) -> ManualReads:
-    name = source_name(source)
     wanted = "a case's name and a status, percent, intensity, Allred or H-score"
-    return manual_reads(
-        Sheet.of(parse_table(read_text(source, name), name, _is_header, wanted)), reader, marker
-    )
+    return manual_reads(Sheet.of(read_table(source, _is_header, wanted)), reader, marker)
 
 
 def manual_reads(sheet: Sheet, reader: str | None = None, marker: Marker | None = None) -> ManualReads:
@@ -150,34 +143,31 @@ def column_reads(sheet: Sheet, fields: Mapping[int, Field | None]) -> tuple[list
 
 def _settled(field: Field | None, sheet: Sheet, column: int) -> Field | None:
     """The field, as far as the values say more than the name."""
-    cells = {row[column] for row in sheet.rows}
-    if field in (None, Field.PROPORTION) and any("%" in cell for cell in cells):
+    cells = set(sheet.cells(column))
+    if any("%" in cell for cell in cells) and field in (None, Field.PROPORTION, Field.PERCENT):
         return Field.PERCENT
     name, numbers = key_of(sheet.header[column]), set(map(bare_number, cells)) - {None}
     are_steps = numbers <= set(range(6))
     if field is Field.PROPORTION and not (are_steps or re.search("allred|score|ps", name)):
         return Field.PERCENT
-    if field is Field.PERCENT and are_steps and any(numbers) and not any("%" in cell for cell in cells):
+    if field is Field.PERCENT and are_steps and any(numbers):
         if re.search(r"allred|\b0 5\b", name):
             return Field.PROPORTION
         if re.search(r"score|category|class|range|\bbin\b|\b0 [34]\b", name):
-            row = next(row for row, own in enumerate(sheet.rows) if bare_number(own[column]))
+            row = next(row for row, cell in enumerate(sheet.cells(column)) if bare_number(cell))
             problem = (
                 "may be a percentage or a step on a scale. Write the values with a % sign or, for Allred's "
                 "steps, name the column proportion score."
             )
             raise sheet.fault(row, column, problem)
-    if (
-        field is None
-        and name.endswith("total")
-        and Field.PROPORTION in (heading(n).field for n in sheet.header)
-    ):
-        return Field.ALLRED
-    return field
+    is_total = field is None and name.endswith("total")
+    return (
+        Field.ALLRED if is_total and Field.PROPORTION in (heading(n).field for n in sheet.header) else field
+    )
 
 
 def _reads(sheet: Sheet, fields: Mapping[int, Field | None], bare_scale: float) -> list[Read]:
-    has_signs = {column: any(row[column] == "+" for row in sheet.rows) for column in fields}
+    has_signs = {column: "+" in sheet.cells(column) for column in fields}
 
     @cache
     def with_cell(read: Read, column: int, text: str) -> Read:
@@ -235,7 +225,7 @@ def _chosen_columns(sheet: Sheet, reader: str | None) -> tuple[dict[int, Heading
 
 
 def _holds_reads(sheet: Sheet, column: int, named: Heading, reader: str | None) -> bool:
-    cells = {row[column] for row in sheet.rows if row[column].casefold() not in MISSING}
+    cells = {cell for cell in sheet.cells(column) if cell.casefold() not in MISSING}
     if named.field or not cells:
         return bool(cells)
     name = sheet.header[column]
@@ -267,18 +257,15 @@ def _mentions(name: str, reader: str) -> bool:
 
 
 def _row_markers(sheet: Sheet) -> list[Marker | None]:
-    named = cache(marker_named)
-
-    def of_column(column: int) -> Iterator[Marker | None]:
-        for row, cells in enumerate(sheet.rows):
-            if cells[column] and not named(cells[column]):
-                raise sheet.fault(row, column, "is neither ER nor PR. Correct it, or delete the row.")
-            yield named(cells[column])
-
-    for column, name in enumerate(sheet.header):
-        key = key_of(name)
-        if key == "marker" or (key in _MARKER_COLUMNS and any(named(row[column]) for row in sheet.rows)):
-            return list(of_column(column))
+    for column, key in enumerate(map(key_of, sheet.header)):
+        if key in _MARKER_COLUMNS:
+            cells = sheet.cells(column)
+            markers = list(map(cache(marker_named), cells))
+            if key == "marker" or any(markers):
+                for row, cell in enumerate(cells):
+                    if cell and not markers[row]:
+                        raise sheet.fault(row, column, "is neither ER nor PR. Correct it, or delete the row.")
+                return markers
     return [None] * len(sheet.rows)
 
 

@@ -1,11 +1,12 @@
-"""Points in GeoJSON as QuPath exports it: point annotations, multipoints and detections."""
+"""Points in GeoJSON as QuPath and Cytomine export it: point annotations, multipoints and detections."""
 
+import re
+from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from allred.errors import AllredError
 from allred.regions.areas import is_own_output
@@ -13,7 +14,9 @@ from allred.tables.labels import ADVICE, Label, parse_label
 from allred.tables.point_set import Frame, Points
 from allred.tables.source import check_row_count
 
-_DETECTIONS = ("detection", "cell", "PathDetectionObject", "PathCellObject")
+DETECTIONS = ("detection", "cell", "pathdetectionobject", "pathcellobject")
+"""QuPath's kinds of object that are nuclei, in lower case."""
+
 _MIN_DOUBLE_AREA_PX = 1.0
 
 
@@ -31,6 +34,8 @@ class _Properties(msgspec.Struct, gc=False, rename="camel"):
     object_type: str = ""
     old_object_type: str = msgspec.field(default="", name="object_type")
     classification: _Classification | str | list[str] | None = None
+    child_objects: list["_Node"] = []
+    cytomine_term: str | None = msgspec.field(default=None, name="path_class_name")
 
 
 class _Node(msgspec.Struct, gc=False, rename="camel"):
@@ -52,6 +57,11 @@ _read_polygons = msgspec.json.Decoder(list[list[list[_Position]]]).decode
 _NO_PROPERTIES = _Properties()
 
 
+def strict_json(text: str) -> str:
+    """Java and Python write NaN and Infinity among the measurements, though JSON has neither."""
+    return re.sub(r": ?(NaN|-?Infinity)\b", ":null", text) if "NaN" in text or "Infinity" in text else text
+
+
 def parse_point_geojson(text: str, name: str, frame: Frame) -> Points:
     """A detection counts as the centre of its nucleus. Drawn areas and lines are not nuclei."""
     positions: list[_Position] = []
@@ -65,11 +75,8 @@ def parse_point_geojson(text: str, name: str, frame: Frame) -> Points:
         return label
 
     try:
-        root = msgspec.json.decode(text, type=_Node | list[_Node])
-        nodes = root if isinstance(root, list) else [root]
-        features = [
-            f for node in nodes for f in (node.features if node.type == "FeatureCollection" else [node])
-        ]
+        root = msgspec.json.decode(strict_json(text), type=_Node | list[_Node])
+        features = list(_features(root if isinstance(root, list) else [root]))
         for feature in features:
             class_name = _class_name(feature.properties or _NO_PROPERTIES)
             if (centres := _centres(feature)) and not is_own_output(class_name):
@@ -81,8 +88,28 @@ def parse_point_geojson(text: str, name: str, frame: Frame) -> Points:
     if features and not positions:
         raise AllredError(f"{name} holds no points or detections. Select them before exporting.")
     check_row_count(len(positions), name)
-    x_px, y_px = (_array(positions) + frame.bounds_origin_px).T
+    x_px, y_px = np.array([[p.x for p in positions], [p.y for p in positions]])
+    if any(f.properties and f.properties.cytomine_term for f in features):
+        y_px = frame.y_from_top(y_px, name)
+    else:
+        x_px, y_px = x_px + frame.bounds_origin_px[0], y_px + frame.bounds_origin_px[1]
     return Points.of(x_px, y_px, *np.repeat(np.array(labels, np.int8).reshape(-1, 3), sizes, axis=0).T)
+
+
+def _features(nodes: list[_Node]) -> Iterator[_Node]:
+    for node in nodes:
+        if node.type == "FeatureCollection":
+            yield from _features(node.features)
+            continue
+        yield node
+        # In QuPath's hierarchy, cells lie inside their annotation. What lies inside a cell is no nucleus.
+        if node.properties and node.properties.child_objects and not _is_detection(node):
+            yield from _features(node.properties.child_objects)
+
+
+def _is_detection(feature: _Node) -> bool:
+    properties = feature.properties or _NO_PROPERTIES
+    return str(properties.object_type or properties.old_object_type or feature.id).lower() in DETECTIONS
 
 
 def _centres(feature: _Node) -> list[_Position]:
@@ -91,9 +118,7 @@ def _centres(feature: _Node) -> list[_Position]:
         return [_read_position(shape.coordinates)]
     if shape.type == "MultiPoint":
         return _read_positions(shape.coordinates)
-    properties = feature.properties or _NO_PROPERTIES
-    is_detection = (properties.object_type or properties.old_object_type or feature.id) in _DETECTIONS
-    if not is_detection or shape.type not in ("Polygon", "MultiPolygon"):
+    if not _is_detection(feature) or shape.type not in ("Polygon", "MultiPolygon"):
         return []
     parts = [_read_rings(shape.coordinates)] if shape.type == "Polygon" else _read_polygons(shape.coordinates)
     return _centroid([rings[0] for rings in parts if rings])
@@ -117,11 +142,7 @@ def _centroid(outlines: list[list[_Position]]) -> list[_Position]:
 
 
 def _class_name(properties: _Properties) -> str:
-    given = properties.classification or ""
+    given = properties.classification or properties.cytomine_term or ""
     if isinstance(given, _Classification):
         given = given.name or given.names
     return given if isinstance(given, str) else ": ".join(given)
-
-
-def _array(positions: list[_Position]) -> NDArray[np.float64]:
-    return np.column_stack([[p.x for p in positions], [p.y for p in positions]])

@@ -37,6 +37,14 @@ class Frame:
             return None
         return self.pixel_size_um, self.pixel_height_um or self.pixel_size_um
 
+    def y_from_top(self, y_up_px: NDArray[np.float64], name: str) -> NDArray[np.float64]:
+        if self.height_px is None:
+            raise UnknownHeightError(
+                f"{name} is from Cytomine, which counts y up from the bottom, and the image's height is "
+                "not known. Keep result.json beside the cell table, or give y from the top."
+            )
+        return self.height_px - y_up_px
+
 
 @dataclass(frozen=True, eq=False)
 class Points:

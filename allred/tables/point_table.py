@@ -9,12 +9,16 @@ from numpy.typing import ArrayLike, NDArray
 from allred.errors import PixelSizeError
 from allred.tables.images import IMAGE_COLUMNS
 from allred.tables.labels import ADVICE, UNKNOWN, Label, parse_label, plain_number
-from allred.tables.point_set import Frame, Points, UnknownHeightError
+from allred.tables.point_set import Frame, Points
 from allred.tables.spreadsheet import plain_text
-from allred.tables.table import Table, key_of, parse_table
+from allred.tables.table import Table, key_of, naming, parse_table
 
-_AXIS_IN_PX = ("{}", "{} px", "centroid {} px")
-_AXIS_IN_UM = ("{} μm", "{} um", "centroid {} μm", "centroid {} um", "centroid {} m")  # the last lost its µ
+_IN_PX = {axis: (axis, f"{axis} px", f"centroid {axis} px") for axis in "xy"}
+# The last has lost its µ.
+_IN_UM = {
+    axis: (f"{axis} μm", f"{axis} um", f"centroid {axis} μm", f"centroid {axis} um", f"centroid {axis} m")
+    for axis in "xy"
+}
 _QUPATH_POINT_COLUMNS = {"x", "y", "c", "z", "t", "class", "name", "color", ""}
 _CYTOMINE_COLUMNS = {"image id", "image filename", "view annotation picture", "view annotation on image"}
 _GRADE_COLUMNS = ("grade", "intensity")
@@ -24,7 +28,9 @@ _YES_NO = dict.fromkeys(("1", "true", "yes", "y"), 1) | dict.fromkeys(("0", "fal
 
 
 def parse_point_table(text: str, name: str, frame_of: Callable[[str], Frame]) -> dict[str, Points]:
-    table = parse_table(text, name, _names_both_axes, "the columns x and y")
+    table = parse_table(
+        text, name, naming(*(_IN_PX[axis] + _IN_UM[axis] for axis in "xy")), "the columns x and y"
+    )
     if (type_column := table.find("object type")) is not None:
         is_area = [kind in ("Annotation", "TMA core", "Tile", "Image") for kind in table.text(type_column)]
         table.refuse(
@@ -58,29 +64,15 @@ def parse_point_table(text: str, name: str, frame_of: Callable[[str], Frame]) ->
             if is_from_qupath:
                 values += frame.bounds_origin_px[axis]
         if is_from_cytomine:
-            if frame.height_px is None:
-                raise UnknownHeightError(
-                    f"{name} is from Cytomine, which counts y up from the bottom, and the image's height is "
-                    "not known. Keep result.json beside the cell table, or give y from the top."
-                )
-            np.subtract(frame.height_px, own.y_px, out=own.y_px)
+            own.y_px[:] = frame.y_from_top(own.y_px, name)
     return by_image
-
-
-def _axis_keys(axis: str, patterns: tuple[str, ...]) -> list[str]:
-    return [pattern.format(axis) for pattern in patterns]
-
-
-def _names_both_axes(cells: list[str], _below: list[list[str]]) -> bool:
-    keys = set(map(key_of, cells))
-    return all(keys.intersection(_axis_keys(axis, _AXIS_IN_PX + _AXIS_IN_UM)) for axis in "xy")
 
 
 def _axis(table: Table, axis: str) -> tuple[int, bool]:
     """The column, and whether it is in microns. Pixels are preferred."""
-    if (in_px := table.find(*_axis_keys(axis, _AXIS_IN_PX))) is not None:
+    if (in_px := table.find(*_IN_PX[axis])) is not None:
         return in_px, False
-    in_um = table.find(*_axis_keys(axis, _AXIS_IN_UM))
+    in_um = table.find(*_IN_UM[axis])
     assert in_um is not None
     return in_um, True
 

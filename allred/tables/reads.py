@@ -198,8 +198,10 @@ def parse_cell(text: str, field: Field | None, bare_scale: float = 1) -> Read:
         return _DECLINED if field in (Field.STATUS, Field.PERCENT, Field.ALLRED, None) else _EMPTY
     if field is not Field.INTENSITY and (worded := _worded(text, field is Field.STATUS or field is None)):
         return worded
+    if field is Field.PERCENT and (bare := bare_number(text)) is not None:
+        text = f"{round(bare * bare_scale, 9):f}"
     parse, remedy = _PARSERS[field]
-    if (read := parse(text, bare_scale)) is None:
+    if (read := parse(text)) is None:
         raise AllredError(remedy)
     return read
 
@@ -215,14 +217,12 @@ def _worded(text: str, allows_signs: bool) -> Read | None:
     for word, stated in _STATUS_WORDS.items():
         found = re.fullmatch(rf"(?:(?:er|pg?r)\s*-?\s*)?(?:{word})\.?(?:[\s,:(]+(?P<rest>.*%)\)?)?", text)
         if found and (allows_signs or text != "+"):
-            percent = _percent(found["rest"], 1) if found["rest"] else _EMPTY
+            percent = _percent(found["rest"]) if found["rest"] else _EMPTY
             return percent and Read(stated=stated).joined(percent)
     return None
 
 
-def _percent(text: str, bare_scale: float) -> Read | None:
-    if (bare := bare_number(text)) is not None:
-        text = f"{round(bare * bare_scale, 9):f}"
+def _percent(text: str) -> Read | None:
     for words, sign in ("less than|under|below", "<"), ("more than|greater than|over|above", ">"):
         text = re.sub(words, sign, text)
     text = re.sub(r"\s*%\s*|^(~|about|approx\.?|ca\.?)\s*", "", text).replace("<=", "≤").replace(">=", "≥")
@@ -237,7 +237,7 @@ def _percent(text: str, bare_scale: float) -> Read | None:
     return Read(percent=Span(low, high)) if 0 <= low <= high <= 100 else None
 
 
-def _allred(text: str, _: float = 1) -> Read | None:
+def _allred(text: str) -> Read | None:
     if total := re.fullmatch(r"([02-8])(?:[.,]0+| ?/ ?8)?", text):
         return Read(allred=int(total[1]))
     if not (found := _ALLRED.fullmatch(text.replace(" ", ""))):
@@ -249,7 +249,7 @@ def _allred(text: str, _: float = 1) -> Read | None:
     return Read(proportion=proportion, intensity=intensity, allred=totals.pop())
 
 
-def _intensity(text: str, _: float) -> Read | None:
+def _intensity(text: str) -> Read | None:
     """`Weak to moderate` is understood, but is no single intensity."""
     parts = [
         _INTENSITIES.get(re.sub(r"[.,]0+$", "", part)) for part in re.split(r"\s*(?:-|/|\bto\b)\s*", text)
@@ -259,27 +259,25 @@ def _intensity(text: str, _: float) -> Read | None:
     return Read(intensity=parts[0]) if len(parts) == 1 else _EMPTY
 
 
-def _proportion(text: str, _: float) -> Read | None:
-    return Read(proportion=int(number)) if (number := bare_number(text)) in range(6) else None  # type: ignore[arg-type]
+def _proportion(text: str) -> Read | None:
+    number = bare_number(text)
+    return Read(proportion=int(number)) if number is not None and number in range(6) else None
 
 
-def _h_score(text: str, _: float) -> Read | None:
+def _h_score(text: str) -> Read | None:
     number = bare_number(re.sub(r"\s*/\s*300$", "", text))
     return Read(h_score=number) if number is not None and number <= 300 else None
 
 
-def _self_explaining(text: str, _: float) -> Read | None:
+def _self_explaining(text: str) -> Read | None:
     if "%" in text or bare_number(text) == 0:
-        return _percent(text, 1)
+        return _percent(text)
     return _allred(text) if bare_number(text) is None else None
 
 
 _DATES = "If a spreadsheet made a date of it, type it again with a % sign."
-_PARSERS: dict[Field | None, tuple[Callable[[str, float], Read | None], str]] = {
-    Field.STATUS: (
-        lambda *_: None,
-        "is not a status. Use negative, low positive, positive or indeterminate.",
-    ),
+_PARSERS: dict[Field | None, tuple[Callable[[str], Read | None], str]] = {
+    Field.STATUS: (lambda _: None, "is not a status. Use negative, low positive, positive or indeterminate."),
     Field.PERCENT: (_percent, f"is not a percentage such as 80, <1% or 11-20%. {_DATES}"),
     Field.INTENSITY: (_intensity, "is not an intensity. Use none, weak, moderate or strong, or 0 to 3."),
     Field.PROPORTION: (_proportion, "is not a proportion score. Use 0 to 5, or put % in the name."),

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -14,9 +14,8 @@ from allred.errors import AllredError
 from allred.tables.manual import Sheet, column_reads
 from allred.tables.read_columns import heading
 from allred.tables.reads import NOT_SCORED, Field, Read, parse_cell
-from allred.tables.source import read_text, source_name
 from allred.tables.spreadsheet import plain_text
-from allred.tables.table import MISSING, Table, key_of, parse_table
+from allred.tables.table import MISSING, Table, key_of, read_table
 
 _NO_SCORE = (*MISSING, *NOT_SCORED)
 _LOOKS_LIKE_SCORE = re.compile(r"\d([.,]0+)?([eE][+-]?0+)?|\d ?[+/].*\d")
@@ -34,27 +33,14 @@ _NAMES_SOMETHING_ELSE = re.compile(
 @dataclass(frozen=True)
 class ScoreTable:
     cases: list[str]
-    scores: dict[str, list[int | None]]
-    """By rater; None where a score is missing or indeterminate."""
     reads: dict[str, list[Read]]
-    """The scores, with the percentages and statuses that the table gives for the same rater."""
-    unused_columns: list[str]
-    changed_rows: int = 0
-    """Of one of the app's tables: results that a person has corrected or overridden."""
+    """By rater: the scores, with the percentages and statuses that the table gives for the same rater."""
+    notes: list[str]
 
     @property
-    def notes(self) -> list[str]:
-        notes = (
-            [f"Columns not taken as raters: {', '.join(self.unused_columns)}."] if self.unused_columns else []
-        )
-        if repeated := [case for case, rows in Counter(self.cases).items() if case and rows > 1]:
-            notes.append(f"{len(repeated)} cases, such as {repeated[0]}, have several rows; each row counts.")
-        if self.changed_rows:
-            notes.append(
-                f"In {self.changed_rows} rows a person has corrected or overridden the app's score. "
-                "`allred validate` takes the app's own."
-            )
-        return notes
+    def scores(self) -> dict[str, list[int | None]]:
+        """None where a score is missing or indeterminate."""
+        return {rater: [read.allred for read in reads] for rater, reads in self.reads.items()}
 
 
 def parse_score(text: str) -> int | None:
@@ -74,10 +60,8 @@ def _allred(text: str) -> Read:
 
 def read_scores(source: Path | bytes, raters: Sequence[str] = ()) -> ScoreTable:
     """Without `raters`, every column that holds scores and is not named as something else is a rater."""
-    name = source_name(source)
-    table = parse_table(read_text(source, name), name, _heads_scores, "two columns of Allred scores below it")
-    sheet = Sheet.of(table)
-    case_column = _case_column(table)
+    table = read_table(source, _heads_scores, "two columns of Allred scores below it")
+    name, sheet, case_column = table.name, Sheet.of(table), _case_column(table)
     others = [column for column in range(len(table.header)) if column != case_column]
     columns = [_named(table, rater) for rater in raters] or [c for c in others if _is_rater(table, c)]
     names = [table.header[column] for column in columns]
@@ -95,14 +79,21 @@ def read_scores(source: Path | bytes, raters: Sequence[str] = ()) -> ScoreTable:
         for row, number in zip(sheet.rows, table.row_numbers, strict=True)
     ]
     reads = {table.header[column]: _reads(sheet, column, columns) for column in columns}
-    changes = [column for column in others if key_of(table.header[column]) in ("corrected", "overridden")]
-    return ScoreTable(
-        changed_rows=sum(any(row[column] == "yes" for column in changes) for row in sheet.rows),
-        cases=cases,
-        scores={rater: [read.allred for read in own] for rater, own in reads.items()},
-        reads=reads,
-        unused_columns=[table.header[c] for c in others if c not in columns and table.header[c]],
-    )
+    unused = [table.header[column] for column in others if column not in columns and table.header[column]]
+    return ScoreTable(cases, reads, list(_notes(sheet, cases, unused)))
+
+
+def _notes(sheet: Sheet, cases: list[str], unused_columns: list[str]) -> Iterator[str]:
+    if unused_columns:
+        yield f"Columns not taken as raters: {', '.join(unused_columns)}."
+    if repeated := [case for case, rows in Counter(cases).items() if case and rows > 1]:
+        yield f"{len(repeated)} cases, such as {repeated[0]}, have several rows; each row counts."
+    changes = [c for c, name in enumerate(sheet.header) if key_of(name) in ("corrected", "overridden")]
+    if changed := sum(any(row[column] == "yes" for column in changes) for row in sheet.rows):
+        yield (
+            f"In {changed} rows a person has corrected or overridden the app's score. "
+            "`allred validate` takes the app's own."
+        )
 
 
 def _heads_scores(cells: list[str], below: list[list[str]]) -> bool:

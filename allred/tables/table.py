@@ -4,24 +4,25 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from allred.errors import AllredError
-from allred.tables.source import MAX_BYTES, check_row_count
+from allred.tables.source import MAX_BYTES, check_row_count, read_text, source_name
 
 IsHeader = Callable[[list[str], list[list[str]]], bool]
 """Given the cells of a row and of some rows below it, says whether it names the columns."""
 
 MAX_COLUMNS = 1000
 MISSING = ("", "-", "–", "—", "?", "na", "n/a", "n.a.", "#n/a", "nan", "none", "null")
+SEPARATORS = "\t;,|"
 
-_SEPARATORS = "\t;,|"
 _MAX_TITLE_ROWS = 30
 _SAMPLE_CHARACTERS = 100_000
 _SAMPLE_ROWS = 300
@@ -79,7 +80,7 @@ class Table:
         values, numbers = self.cells[:, column], None
         if self.separator != ";" and "_" not in "".join(values.tolist()):  # Python reads 1_0 as ten
             with suppress(ValueError):
-                numbers = np.where(values == "", "nan", values).astype(np.float64)
+                numbers = (values if required else np.where(values == "", "nan", values)).astype(np.float64)
         numbers = self._local_numbers(column) if numbers is None else numbers
         is_bad = ~np.isfinite(numbers)
         if not required:
@@ -91,11 +92,12 @@ class Table:
         """Raise an error that points at the first bad cell, if there is one."""
         if np.any(is_bad):
             row = int(np.argmax(is_bad))
-            value = self.cells[row, column]
-            raise AllredError(
-                f"{self.name}, row {self.row_numbers[row]}, column {self.header[column]!r}: "
-                f"{repr(value[:60]) if value else 'an empty cell'} {problem}"
+            raise bad_cell(
+                self.place(row), f"column {self.header[column]!r}", self.cells[row, column], problem
             )
+
+    def place(self, row: int) -> str:
+        return f"{self.name}, row {self.row_numbers[row]}"
 
     def _local_numbers(self, column: int) -> NDArray[np.float64]:
         """Read with a decimal point and with a decimal comma; the column as a whole must decide."""
@@ -125,9 +127,23 @@ class Table:
         return by_point
 
 
+def bad_cell(row: str, column: str, cell: str, problem: object) -> AllredError:
+    return AllredError(f"{row}, {column}: {repr(cell[:60]) if cell else 'an empty cell'} {problem}")
+
+
 def _coded(values: list[str]) -> tuple[list[str], NDArray[np.int32]]:
     code_of = {value: code for code, value in enumerate(dict.fromkeys(values))}
     return list(code_of), np.fromiter(map(code_of.__getitem__, values), np.int32, len(values))
+
+
+def naming(*columns: Collection[str]) -> IsHeader:
+    """For a header that has each of these columns, under any of its keys."""
+    return lambda cells, _: all(any(key_of(cell) in keys for cell in cells) for keys in columns)
+
+
+def read_table(source: Path | bytes, is_header: IsHeader, wanted: str) -> Table:
+    name = source_name(source)
+    return parse_table(read_text(source, name), name, is_header, wanted)
 
 
 def parse_table(text: str, name: str, is_header: IsHeader, wanted: str) -> Table:
@@ -179,8 +195,8 @@ def parse_table(text: str, name: str, is_header: IsHeader, wanted: str) -> Table
 def _find_header(text: str, name: str, is_header: IsHeader, wanted: str) -> tuple[int, str, list[str]]:
     sample = text[:_SAMPLE_CHARACTERS].split("\n")[:_SAMPLE_ROWS]
     for index, line in enumerate(sample[:_MAX_TITLE_ROWS]):
-        for separator in _SEPARATORS:
-            header, below = _rows([line], separator), _rows(sample[index + 1 :], separator)
+        for separator in SEPARATORS:
+            header, below = split_rows([line], separator), split_rows(sample[index + 1 :], separator)
             if header and is_header(header[0], below):
                 return index, separator, header[0]
     if not text.strip():
@@ -190,6 +206,6 @@ def _find_header(text: str, name: str, is_header: IsHeader, wanted: str) -> tupl
     )
 
 
-def _rows(lines: Sequence[str], separator: str) -> list[list[str]]:
+def split_rows(lines: Sequence[str], separator: str) -> list[list[str]]:
     rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     return [cells for row in rows if any(cells := [cell.strip() for cell in row])]

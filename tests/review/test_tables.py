@@ -195,6 +195,29 @@ def test_numbers_with_an_exponent_are_numbers():
         read_points(b"x,y,grade\n1,2,2.5E+00\n")
 
 
+def point(x, **properties):
+    return {
+        "type": "Feature",
+        "geometry": {"type": "Point", "coordinates": [x, 10]},
+        "properties": properties,
+    }
+
+
+def test_qupaths_hierarchy_gives_the_cells_inside_annotations_whatever_their_measurements():
+    spot = point(3, objectType="detection")
+    cell = point(2, objectType="cell", classification="2+", measurements={"a": np.nan}, childObjects=[spot])
+    area = point(0, objectType="annotation", childObjects=[cell])
+    area["geometry"] = {"type": "Polygon", "coordinates": [[[0, 0], [9, 0], [9, 19], [0, 0]]]}
+    points = read_points(json.dumps([point(1, classification="Negative"), area]).encode())
+    assert (points.x_px.tolist(), points.grade.tolist()) == ([1, 2], [0, 2])
+
+
+def test_cytomines_geojson_names_terms_and_counts_y_upwards():
+    export = json.dumps([point(1, path_class_name="Strong"), point(2)]).encode()
+    points = read_points(export, frame=Frame(bounds_origin_px=(5, 5), height_px=100))
+    assert (points.xy_px.tolist(), points.grade.tolist()) == ([[1, 90], [2, 90]], [3, UNKNOWN])
+
+
 def test_cytomines_download_counts_y_upwards():
     download = b"Id;X;Y;Image Id;Image Filename;User;Term\n5;286.0;631.0;7;a.jpg;reader;positive\n"
     [(image, points)] = read_points_by_image(download, frame_of=lambda _: Frame(height_px=640)).items()
