@@ -1,21 +1,19 @@
 """Zeiss CZI, through Zeiss's own library. Its scenes are laid out as they lie on the glass."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from pathlib import Path
-from typing import Any
 from xml.etree import ElementTree
 
 import cv2
 import numpy as np
 
 from allred.slides.readers.pixel_formats import PixelFormat, Samples, Space, bits_in_use
-from allred.slides.readers.pyramid import Pyramid, averaged
+from allred.slides.readers.pyramid import PlainLevel, Pyramid
 from allred.slides.readers.resolution import in_um, stated_size
-from allred.slides.readers.scenes import several_images
-from allred.slides.readers.series import middle_plane_note, not_brightfield
-from allred.slides.readers.unreadable import check_slide_size, needing_extra
+from allred.slides.readers.scenes import middle_plane_note
+from allred.slides.readers.unreadable import check_slide_size, needing_extra, not_brightfield, several_images
 from allred.slides.slide import SCENES, UNSCANNED, Box, Rgb
 
 _CACHE_BYTES = 256 * 2**20
@@ -40,50 +38,34 @@ def open_czi(path: Path, handles: ExitStack) -> Pyramid:
 
     left, top, width_px, height_px = file.total_bounding_rectangle_no_pyramid
     check_slide_size(name, width_px, height_px)
-    source = _Source(file, left, top, {"Z": ranges["Z"][0] + counts["Z"] // 2} if counts["Z"] > 1 else {})
+    plane = {"Z": ranges["Z"][0] + counts["Z"] // 2} if counts["Z"] > 1 else {}
+
+    def samples_in(box: Box, zoom: float, ground: float = UNSCANNED / 255) -> Samples:
+        rectangle = left + box.left, top + box.top, box.width, box.height
+        bgr = file.read(rectangle, plane, zoom=zoom, background_pixel=(ground,) * 3)
+        return np.ascontiguousarray(bgr[..., 2::-1])
+
+    def pixels_in(step: int, box: Box) -> Rgb:
+        pixels = pixel_format.to_rgb(samples_in(box.scaled(step), 1 / step))
+        return np.asarray(cv2.resize(pixels, (box.width, box.height)), np.uint8)
+
     bits = 8
     if file.get_channel_pixel_type(0) != "Bgr24":
         zoom = min(1, _SMALLEST_LEVEL_PX / max(width_px, height_px))
-        bits = bits_in_use([source.read(Box(0, 0, width_px, height_px), zoom, ground=0)])
+        bits = bits_in_use([samples_in(Box(0, 0, width_px, height_px), zoom, ground=0)])
     pixel_format = PixelFormat(Space.RGB, bits)
     steps = [1] + [2**n for n in range(1, 12) if max(width_px, height_px) >> n >= _SMALLEST_LEVEL_PX]
-    levels = [_Level(source, pixel_format, s, max(1, width_px // s), max(1, height_px // s)) for s in steps]
+    levels = [PlainLevel(max(1, width_px // s), max(1, height_px // s), partial(pixels_in, s)) for s in steps]
 
     metadata = ElementTree.fromstring(file.raw_metadata or "<none/>")
-    size_um = (in_um(metadata.findtext(f".//Scaling/Items/Distance[@Id='{a}']/Value"), "m") for a in "XY")
+    x_um, y_um = (in_um(metadata.findtext(f".//Scaling/Items/Distance[@Id='{a}']/Value"), "m") for a in "XY")
     notes = {"reader": "CZI", **pixel_format.notes, **middle_plane_note(counts["Z"])}
     if len(scenes) > 1:
         notes[SCENES] = f"all {len(scenes)}, as they lie on the glass"
-    return Pyramid(name, levels, stated_size(next(size_um), next(size_um), "CZI metadata"), notes)
+    return Pyramid(name, levels, stated_size(x_um, y_um, "CZI metadata"), notes)
 
 
 def _hides(first: Box, second: Box) -> bool:
     """Neighbouring scenes overlap at their edges, where they show the same tissue."""
     shared, least = first.overlap(second), min(box.width * box.height for box in (first, second))
     return not shared.is_empty and 2 * shared.width * shared.height > least
-
-
-@dataclass(frozen=True)
-class _Source:
-    file: Any
-    left_px: int
-    top_px: int
-    plane: dict[str, int]
-
-    def read(self, box: Box, zoom: float, ground: float = UNSCANNED / 255) -> Samples:
-        rectangle = self.left_px + box.left, self.top_px + box.top, box.width, box.height
-        return self.file.read(rectangle, self.plane, zoom=zoom, background_pixel=(ground,) * 3)[..., 2::-1]
-
-
-@dataclass
-class _Level:
-    source: _Source
-    pixel_format: PixelFormat
-    step_px: int
-    width_px: int
-    height_px: int
-
-    def read(self, box: Box, reduction: int) -> Rgb:
-        samples = np.ascontiguousarray(self.source.read(box.scaled(self.step_px), 1 / self.step_px))
-        pixels = cv2.resize(self.pixel_format.to_rgb(samples), (box.width, box.height))
-        return averaged(np.asarray(pixels, np.uint8), reduction)

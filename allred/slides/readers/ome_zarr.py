@@ -1,6 +1,5 @@
 """OME-Zarr, versions 0.1 to 0.5, as one image or in the layout that bioformats2raw writes."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,15 +7,14 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from allred.slides.readers.pixel_formats import PixelFormat, Samples, Space, bits_in_use
-from allred.slides.readers.pyramid import Pyramid, averaged
+from allred.slides.readers.pixel_formats import PixelFormat, Samples, Space, bits_in_use, colour_order
+from allred.slides.readers.pyramid import PlainLevel, Pyramid
 from allred.slides.readers.resolution import in_um, stated_size
-from allred.slides.readers.scenes import is_overview, is_side_image, several_images
-from allred.slides.readers.series import colour_order, middle_plane_note, not_brightfield
-from allred.slides.readers.unreadable import needing_extra, unsupported
-from allred.slides.slide import Box, PixelSize, Rgb
+from allred.slides.readers.scenes import is_overview, is_side_image, middle_plane_note
+from allred.slides.readers.unreadable import needing_extra, not_brightfield, several_images, unsupported
+from allred.slides.slide import Box, PixelSize
 
-_SAMPLED_PX = 2048
+_SAMPLED = Box(0, 0, 2048, 2048)
 
 
 def is_zarr(folder: Path) -> bool:
@@ -29,23 +27,34 @@ def open_ome_zarr(folder: Path) -> Pyramid:
 
     name = folder.name
     image = _the_scan(zarr.open(folder, mode="r"), folder)
-    sizes = dict(zip(image.axes, image.arrays[0].shape, strict=True))
+    axes, arrays = image.axes, image.arrays
+    sizes = dict(zip(axes, arrays[0].shape, strict=True))
     if sizes.get("c", 1) != 3:
         raise not_brightfield(name, f"{sizes.get('c', 1)} channels")
     if (count := max((size for axis, size in sizes.items() if axis not in "czyx"), default=1)) > 1:
         raise several_images(name, count)
-    if (dtype := image.arrays[0].dtype).kind != "u" or dtype.itemsize > 2:
+    if (dtype := arrays[0].dtype).kind != "u" or dtype.itemsize > 2:
         raise unsupported(name, f"pixels of type {dtype}")
 
     channels = _metadata(image.group).get("omero", {}).get("channels", [])
     labels = [str(channel.get("label", "")) for channel in channels]
     order = colour_order(labels, [int(channel.get("color", "0").lstrip("#")[:6], 16) for channel in channels])
-    levels = [_Level(array, image.axes, order) for array in image.arrays]
-    if dtype.itemsize > 1:
-        bits = bits_in_use([levels[-1].samples(Box(0, 0, _SAMPLED_PX, _SAMPLED_PX))])
-        levels = [_Level(array, image.axes, order, bits) for array in image.arrays]
-    notes = {"reader": "OME-Zarr", **levels[0].pixel_format.notes, **middle_plane_note(sizes.get("z", 1))}
-    return Pyramid(name, levels, image.pixel_size, notes)
+
+    def samples_in(array: Any, box: Box) -> Samples:
+        """Of the middle focal plane."""
+        wanted = {"y": slice(box.top, box.bottom), "x": slice(box.left, box.right), "c": slice(None)}
+        stored = array[tuple(wanted.get(a, size // 2) for a, size in zip(axes, array.shape, strict=True))]
+        kept = [axis for axis in axes if axis in wanted]
+        return np.ascontiguousarray(stored.transpose([kept.index(axis) for axis in "yxc"])[..., order])
+
+    def level(array: Any) -> PlainLevel:
+        width_px, height_px = (array.shape[axes.index(axis)] for axis in "xy")
+        return PlainLevel(width_px, height_px, lambda box: pixel_format.to_rgb(samples_in(array, box)))
+
+    bits = bits_in_use([samples_in(arrays[-1], _SAMPLED)]) if dtype.itemsize > 1 else 8
+    pixel_format = PixelFormat(Space.RGB, bits)
+    notes = {"reader": "OME-Zarr", **pixel_format.notes, **middle_plane_note(sizes.get("z", 1))}
+    return Pyramid(name, list(map(level, arrays)), image.pixel_size, notes)
 
 
 def _metadata(group: Any) -> dict[str, Any]:
@@ -94,20 +103,3 @@ def _the_scan(root: Any, folder: Path) -> _Image:
     if (count := sum(not is_overview(image.pixel_size, scan.pixel_size) for image in scans)) > 1:
         raise several_images(folder.name, count)
     return scan
-
-
-class _Level:
-    def __init__(self, array: Any, axes: Sequence[str], order: list[int], bits: int = 8) -> None:
-        self._array, self._order = array, order
-        self._sizes = dict(zip(axes, array.shape, strict=True))
-        self.width_px, self.height_px = self._sizes["x"], self._sizes["y"]
-        self.pixel_format = PixelFormat(Space.RGB, bits)
-
-    def samples(self, box: Box) -> Samples:
-        wanted = {"y": slice(box.top, box.bottom), "x": slice(box.left, box.right), "c": slice(None)}
-        stored = self._array[tuple(wanted.get(axis, size // 2) for axis, size in self._sizes.items())]
-        kept = [axis for axis in self._sizes if axis in wanted]
-        return np.ascontiguousarray(stored.transpose([kept.index(axis) for axis in "yxc"])[..., self._order])
-
-    def read(self, box: Box, reduction: int) -> Rgb:
-        return averaged(self.pixel_format.to_rgb(self.samples(box)), reduction)

@@ -1,4 +1,4 @@
-"""Camera fields and other pictures that are decoded whole."""
+"""Camera fields and other pictures that are decoded whole, and turned upright."""
 
 import warnings
 from pathlib import Path
@@ -7,12 +7,19 @@ import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from allred.slides.readers.orientation import upright
 from allred.slides.readers.pixel_formats import PixelFormat, Samples, Space, bits_in_use
-from allred.slides.readers.pyramid import Pyramid
+from allred.slides.readers.pyramid import ArrayLevel, Pyramid
 from allred.slides.readers.resolution import size_from_density
-from allred.slides.readers.scenes import several_images
-from allred.slides.readers.unreadable import MAX_WHOLE_PIXELS, damaged, too_large_in_one_piece, unsupported
+from allred.slides.readers.unreadable import (
+    MAX_WHOLE_PIXELS,
+    damaged,
+    several_images,
+    too_large_in_one_piece,
+    unsupported,
+)
+from allred.slides.slide import TURNED, PixelSize, Rgb
+
+TURNED_ORIENTATIONS = range(2, 9)
 
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP")
 # Those of the formats above, and the zeros that a failed copy leaves.
@@ -68,3 +75,16 @@ def _decode(image: Image.Image, path: Path) -> Samples:
         # JPEG files store CMYK inverted.
         return ~samples if image.mode == "CMYK" else samples
     return np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))
+
+
+def upright(
+    name: str, pixels: Rgb, orientation: int, pixel_size: PixelSize | None, notes: dict[str, str]
+) -> Pyramid:
+    """The picture as a photo viewer shows it. EXIF and TIFF number the orientations alike."""
+    if orientation in TURNED_ORIENTATIONS:
+        notes = notes | {TURNED: f"turned upright by its tag ({orientation}); positions refer to that view"}
+        if orientation >= 5:
+            pixels = pixels.swapaxes(0, 1)
+            pixel_size = pixel_size and PixelSize(pixel_size.y_um, pixel_size.x_um, pixel_size.source)
+        pixels = np.flip(pixels, [(), (1,), (0, 1), (0,)][(orientation - 1) % 4])
+    return Pyramid(name, [ArrayLevel(np.ascontiguousarray(pixels))], pixel_size, notes)

@@ -20,6 +20,8 @@ Samples = NDArray[np.unsignedinteger[Any]]
 PROFILE_NOT_APPLIED = "present, not applied: the stored colours are measured"
 
 _CAMERA_BITS = (8, 10, 12, 14, 16)
+_COLOUR_NAMES = ("red", "green", "blue")
+_COLOUR_CODES = (0xFF0000, 0x00FF00, 0x0000FF)
 
 
 class Space(Enum):
@@ -89,6 +91,16 @@ def bits_in_use(parts: Iterable[Samples]) -> int:
     # Not the maximum, which one hot pixel would set.
     brightest = max((np.percentile(part[::4, ::4], 99) for part in parts), default=0)
     return next(bits for bits in _CAMERA_BITS if brightest < 2**bits)
+
+
+def colour_order(names: list[str], codes: list[int]) -> list[int]:
+    """Which of three separate channels are red, green and blue."""
+    names = [name.strip().lower() for name in names]
+    if sorted(names) == sorted(_COLOUR_NAMES):
+        return [names.index(colour) for colour in _COLOUR_NAMES]
+    if sorted(codes) == sorted(_COLOUR_CODES):
+        return [codes.index(colour) for colour in _COLOUR_CODES]
+    return [0, 1, 2]
 
 
 def on_white(rgba: NDArray[np.uint8]) -> Rgb:

@@ -1,7 +1,7 @@
 """The `Slide` that every reader builds: stored levels behind exact reads and a cheap overview."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -96,6 +96,18 @@ class Pyramid:
             with ThreadPoolExecutor(granted_cores()) as pool:
                 list(pool.map(fill, blocks))
         return pixels
+
+
+@dataclass
+class PlainLevel:
+    """One whose library gives the pixels of any box, but cannot reduce them."""
+
+    width_px: int
+    height_px: int
+    pixels_in: Callable[[Box], Rgb]
+
+    def read(self, box: Box, reduction: int) -> Rgb:
+        return averaged(self.pixels_in(box), reduction)
 
 
 class ArrayLevel:

@@ -1,6 +1,7 @@
 """Scanners' own formats, read through OpenSlide."""
 
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ from openslide import OpenSlide
 
 from allred.errors import AllredError
 from allred.slides.readers.pixel_formats import PROFILE_NOT_APPLIED, on_white
-from allred.slides.readers.pyramid import Pyramid, averaged
+from allred.slides.readers.pyramid import PlainLevel, Pyramid
 from allred.slides.readers.resolution import stated_size
 from allred.slides.slide import CENTRE_NM, Box, Rgb
 
@@ -30,7 +31,13 @@ def open_scan(path: Path, name: str, handles: ExitStack) -> Pyramid:
     scan = handles.enter_context(OpenSlide(path))
     properties = scan.properties
     vendor = properties["openslide.vendor"]
-    levels = [_ScanLevel(scan, index) for index in range(scan.level_count)]
+    steps = scan.level_downsamples
+
+    def pixels_in(index: int, box: Box) -> Rgb:
+        corner_px = round(box.left * steps[index]), round(box.top * steps[index])
+        return on_white(np.asarray(scan.read_region(corner_px, index, (box.width, box.height))))
+
+    levels = [PlainLevel(w, h, partial(pixels_in, i)) for i, (w, h) in enumerate(scan.level_dimensions)]
     notes = {"reader": f"OpenSlide ({vendor})"}
     if "openslide.icc-size" in properties:
         notes["colour profile"] = PROFILE_NOT_APPLIED
@@ -39,7 +46,7 @@ def open_scan(path: Path, name: str, handles: ExitStack) -> Pyramid:
     size_um = properties.get("openslide.mpp-x"), properties.get("openslide.mpp-y")
     origin_px = int(properties.get("openslide.bounds-x", 0)), int(properties.get("openslide.bounds-y", 0))
     # OpenSlide interpolates a level of any other step, differently for each box.
-    binned = {int(level.step_px): level for level in levels if level.step_px.is_integer()}
+    binned = {int(step): level for step, level in zip(steps, levels, strict=True) if step.is_integer()}
     return Pyramid(name, levels, stated_size(*size_um, f"{vendor} metadata"), notes, binned, origin_px)
 
 
@@ -61,15 +68,3 @@ def open_dicom_folder(folder: Path, handles: ExitStack) -> Pyramid:
             f"Name the images, as in {folder / '*.svs'}, or a folder that holds one DICOM slide."
         )
     return open_scan(file_of_series.popitem()[1], folder.name, handles)
-
-
-class _ScanLevel:
-    def __init__(self, scan: OpenSlide, index: int) -> None:
-        self._scan, self._index = scan, index
-        self.width_px, self.height_px = scan.level_dimensions[index]
-        self.step_px = scan.level_downsamples[index]
-
-    def read(self, box: Box, reduction: int) -> Rgb:
-        corner_px = round(box.left * self.step_px), round(box.top * self.step_px)
-        rgba = self._scan.read_region(corner_px, self._index, (box.width, box.height))
-        return averaged(on_white(np.asarray(rgba)), reduction)

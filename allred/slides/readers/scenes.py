@@ -1,11 +1,11 @@
 """Which of the images in a file are scans of their own, so that none is dropped in silence."""
 
 import re
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
-from allred.errors import AllredError
 from allred.slides.pixel_size import COARSEST_UM
 from allred.slides.readers.pyramid import Level
 from allred.slides.slide import Box, PixelSize
@@ -25,10 +25,6 @@ _MOST_DIFFERENCE = 0.55
 _NOISE_LEVELS = 3
 
 
-def several_images(name: str, count: int) -> AllredError:
-    return AllredError(f"{name} holds {count} separate images. Export the one to score as a file of its own.")
-
-
 def is_side_image(title: str) -> bool:
     return bool(_SIDE_IMAGE.search(title))
 
@@ -38,7 +34,16 @@ def is_overview(size: PixelSize | None, scan_size: PixelSize | None) -> bool:
     return bool(size and scan_size and size.x_um > max(COARSEST_UM, 1.9 * scan_size.x_um))
 
 
-def is_copy(small: Level, large: Level) -> bool:
+def scenes_among(others: Sequence[Level], scan: Level) -> int:
+    """Each is compared with the last copy found, which is quicker to read than the scan."""
+    copies: list[Level] = []
+    for other in sorted(others, key=lambda level: -level.width_px):
+        if _is_copy(other, next((each for each in reversed(copies) if each.width_px > other.width_px), scan)):
+            copies.append(other)
+    return len(others) - len(copies)
+
+
+def _is_copy(small: Level, large: Level) -> bool:
     """Judged by the pixels, since a second scene may have just the shape of a level or a thumbnail."""
     step = np.array([large.width_px / small.width_px, large.height_px / small.height_px])
     if step[0] <= 1 or abs(step[0] / step[1] - 1) > 0.05:
@@ -64,3 +69,7 @@ def is_copy(small: Level, large: Level) -> bool:
     *own, differing = (each.std(axis=(1, 2)).mean(axis=1) for each in (first, second, first - second))
     has_detail = ((detail := np.maximum(*own)) > _NOISE_LEVELS) & (side_px.min() >= _DETAILED_PX)
     return bool(2 * np.sum(has_detail & (differing > _MOST_DIFFERENCE * detail)) <= has_detail.sum())
+
+
+def middle_plane_note(planes: int) -> dict[str, str]:
+    return {"focal plane": f"plane {planes // 2 + 1} of {planes}, the middle one"} if planes > 1 else {}

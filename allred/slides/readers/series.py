@@ -10,13 +10,11 @@ from numpy.typing import NDArray
 from tifffile import TiffFile
 
 from allred.errors import AllredError
+from allred.slides.readers.pixel_formats import colour_order
 from allred.slides.readers.resolution import in_um, stated_size
-from allred.slides.readers.scenes import is_overview, is_side_image, several_images
-from allred.slides.readers.unreadable import damaged
+from allred.slides.readers.scenes import is_overview, is_side_image, middle_plane_note
+from allred.slides.readers.unreadable import damaged, not_brightfield, several_images
 from allred.slides.slide import PixelSize
-
-_COLOUR_NAMES = ("red", "green", "blue")
-_COLOUR_CODES = (0xFF0000, 0x00FF00, 0x0000FF)
 
 
 @dataclass(frozen=True)
@@ -28,17 +26,6 @@ class Picked:
     notes: dict[str, str]
     unexplained: list[list[Any]]
     """The pages of each smaller image that nothing in the file calls a level, a label or an overview."""
-
-
-def not_brightfield(name: str, evidence: str) -> AllredError:
-    return AllredError(
-        f"{name} has {evidence}, so it is not a brightfield colour image. "
-        "Give the RGB scan of the slide stained with DAB."
-    )
-
-
-def middle_plane_note(planes: int) -> dict[str, str]:
-    return {"focal plane": f"plane {planes // 2 + 1} of {planes}, the middle one"} if planes > 1 else {}
 
 
 def pick(tiff: TiffFile, name: str) -> Picked:
@@ -118,19 +105,9 @@ def _pages(level: Any, name: str, tiff: TiffFile) -> list[Any]:
 
 
 def _colour_order(channels: list[ElementTree.Element], name: str) -> list[int]:
-    """Which of three separate channels are red, green and blue."""
     for channel in channels:
         if "fluorescence" in f"{channel.get('ContrastMethod')} {channel.get('IlluminationType')}".lower():
             raise not_brightfield(name, "fluorescence channels")
     names = [channel.get("Name", "") for channel in channels]
     codes = [int(channel.get("Color", "-1")) >> 8 & 0xFFFFFF for channel in channels]
     return colour_order(names, codes)
-
-
-def colour_order(names: list[str], codes: list[int]) -> list[int]:
-    names = [name.strip().lower() for name in names]
-    if sorted(names) == sorted(_COLOUR_NAMES):
-        return [names.index(colour) for colour in _COLOUR_NAMES]
-    if sorted(codes) == sorted(_COLOUR_CODES):
-        return [codes.index(colour) for colour in _COLOUR_CODES]
-    return [0, 1, 2]

@@ -11,19 +11,21 @@ import numpy as np
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT, TIFF, TiffFile
 
 from allred.errors import AllredError
-from allred.slides.readers.orientation import TURNED_ORIENTATIONS, upright
+from allred.slides.readers.picture import TURNED_ORIENTATIONS, upright
 from allred.slides.readers.pixel_formats import PixelFormat, Space, bits_in_use
 from allred.slides.readers.pyramid import Pyramid
 from allred.slides.readers.resolution import size_from_density, stated_size
-from allred.slides.readers.scenes import is_copy, several_images
+from allred.slides.readers.scenes import scenes_among
 from allred.slides.readers.segments import Segments, is_plain_jpeg, planes_of
-from allred.slides.readers.series import Picked, not_brightfield, pick
+from allred.slides.readers.series import Picked, pick
 from allred.slides.readers.tiled import TiledLevel, sampled_segments
 from allred.slides.readers.unreadable import (
     MAX_WHOLE_PIXELS,
     SAVE_AS_TILES,
     check_slide_size,
     damaged,
+    not_brightfield,
+    several_images,
     too_large_in_one_piece,
     unsupported,
 )
@@ -68,52 +70,35 @@ def open_tiff(path: Path, handles: ExitStack) -> Pyramid:
     picked = pick(tiff, name)
     tags = picked.levels[0][0].keyframe
     check_slide_size(name, tags.imagewidth, tags.imagelength)
+    scan = _level(name, picked.levels[0])
     # One format for all levels, or the overview's white would not be the white of the pixels.
-    pixel_format = _pixel_format(name, picked.levels[0], _planes(name, picked.levels[0]))
-    levels = [_level(name, pages, pixel_format) for pages in picked.levels]
-    others = [
-        _level(name, each, _pixel_format(name, each, _planes(name, each))) for each in picked.unexplained
-    ]
-    if scenes := _scenes_among(others, levels[0]):
+    levels = [scan, *(_level(name, pages, scan.pixel_format) for pages in picked.levels[1:])]
+    if scenes := scenes_among([_level(name, pages) for pages in picked.unexplained], scan):
         raise several_images(name, scenes + 1)
     pixel_size = _pixel_size(tiff, picked)
-    notes = {"reader": "OME-TIFF" if tiff.is_ome else "TIFF", **pixel_format.notes, **picked.notes}
+    notes = {"reader": "OME-TIFF" if tiff.is_ome else "TIFF", **scan.pixel_format.notes, **picked.notes}
 
     orientation = tags.tags.valueof("Orientation", 1)
     # Slide viewers show a tiled image as it is stored, whatever the tag says.
     if orientation in TURNED_ORIENTATIONS and not tags.is_tiled:
         if tags.imagewidth * tags.imagelength > MAX_WHOLE_PIXELS:
             raise too_large_in_one_piece(name)
-        pixels = levels[0].read(Box(0, 0, tags.imagewidth, tags.imagelength), 1)
+        pixels = scan.read(Box(0, 0, tags.imagewidth, tags.imagelength), 1)
         return upright(name, pixels, int(orientation), pixel_size, notes)
     return Pyramid(name, levels, pixel_size, notes)
 
 
-def _level(name: str, pages: list[Any], pixel_format: PixelFormat) -> TiledLevel:
+def _level(name: str, pages: list[Any], pixel_format: PixelFormat | None = None) -> TiledLevel:
     tags = pages[0].keyframe
-    return TiledLevel(_planes(name, pages), tags.imagewidth, tags.imagelength, pixel_format)
-
-
-def _scenes_among(others: list[TiledLevel], scan: TiledLevel) -> int:
-    """Each is compared with the last copy found, which is quicker to read than the scan."""
-    copies = [scan]
-    for other in sorted(others, key=lambda level: -level.width_px):
-        if is_copy(
-            other, next(each for each in reversed(copies) if each.width_px > other.width_px or each is scan)
-        ):
-            copies.append(other)
-    return len(others) + 1 - len(copies)
-
-
-def _planes(name: str, pages: list[Any]) -> list[Segments]:
-    if (compression := pages[0].keyframe.compression) not in TIFF.DECOMPRESSORS:
+    if (compression := tags.compression) not in TIFF.DECOMPRESSORS:
         raise unsupported(name, f"TIFF compression {getattr(compression, 'name', compression)}")
     planes = [plane for page in pages for plane in planes_of(page)]
     if planes[0].width_px * planes[0].height_px > MAX_WHOLE_PIXELS:
         raise too_large_in_one_piece(name)
     if planes[0].width_px > MAX_STRIP_WIDTH_PX:
         raise AllredError(f"{name} is stored in strips wider than {MAX_STRIP_WIDTH_PX:,} px. {SAVE_AS_TILES}")
-    return planes
+    pixel_format = pixel_format or _pixel_format(name, pages, planes)
+    return TiledLevel(planes, tags.imagewidth, tags.imagelength, pixel_format)
 
 
 def _pixel_format(name: str, pages: list[Any], planes: list[Segments]) -> PixelFormat:

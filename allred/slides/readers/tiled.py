@@ -25,7 +25,7 @@ class TiledLevel:
     def __init__(
         self, planes: Sequence[Segments], width_px: int, height_px: int, pixel_format: PixelFormat
     ) -> None:
-        self.width_px, self.height_px = width_px, height_px
+        self.width_px, self.height_px, self.pixel_format = width_px, height_px, pixel_format
         self._grid = grid = planes[0]
         self._decode = partial(_decode, planes, pixel_format, Box(0, 0, width_px, height_px))
         self._caches: dict[int, Callable[[int], Rgb | None]] = {}

@@ -70,3 +70,14 @@ def too_large_in_one_piece(name: str) -> AllredError:
     return AllredError(
         f"{name} stores more than the limit of {limit} megapixels in one piece. {SAVE_AS_TILES}"
     )
+
+
+def several_images(name: str, count: int) -> AllredError:
+    return AllredError(f"{name} holds {count} separate images. Export the one to score as a file of its own.")
+
+
+def not_brightfield(name: str, evidence: str) -> AllredError:
+    return AllredError(
+        f"{name} has {evidence}, so it is not a brightfield colour image. "
+        "Give the RGB scan of the slide stained with DAB."
+    )
