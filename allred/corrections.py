@@ -20,6 +20,7 @@ from allred.regions.areas import Membership, Region, Role
 from allred.result import Correction, Reading, RegionReading, Result, Run, Summary
 from allred.scoring import Control, Grade, Status
 from allred.settings import SAME_NUCLEUS_UM
+from allred.study.entry import failed_controls, tells_of_failed_controls
 from allred.tables.labels import ADVICE, UNKNOWN
 from allred.tables.point_set import Frame, Points
 
@@ -202,6 +203,8 @@ def reassess(cells: Cells, earlier: Summary, flags: Sequence[Flag], new: Sequenc
         )
         flags = [*flags, Flag(Code.DOTS_OUTSIDE, message)]
     inside = cells[~is_outside]
+    if any(map(tells_of_failed_controls, earlier.flags)):
+        flags = [failed_controls(cells[members.scored & ~is_outside].tumor_counts()), *flags]
     outlined = [reading for reading in earlier.regions if reading.outline_wkt]
 
     def is_own(flag: Flag) -> bool:
@@ -235,7 +238,11 @@ def _still_declined(before: Reading, now: R) -> R:
         return now
     figures = dict.fromkeys(("percent_positive", "allred", "h_score", "percent_positive_all_nuclei"))
     # The cautions about a score would give that score away.
-    flags = [flag for flag in now.flags if flag.declines or flag.from_image or flag.code in _OF_A_REVIEW]
+    flags = [
+        f
+        for f in now.flags
+        if f.declines or f.from_image or f.code in _OF_A_REVIEW or tells_of_failed_controls(f)
+    ]
     return structs.replace(now, status=Status.INDETERMINATE, **figures, flags=(*gone, *flags))
 
 

@@ -1,6 +1,5 @@
 """`allred override`, and the options that `allred cytomine override` shares with it."""
 
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -52,17 +51,14 @@ def override(
     from allred.cli.readout import say, summary_text
     from allred.overrides import Decision
     from allred.report import files
-    from allred.review import rescoring
-    from allred.review.stored import stored_result
-    from allred.slides.opening import open_slide
+    from allred.review.stored import check_is_scored_image, scored_slide, stored_result
     from allred.study.catalogue import refresh_around
 
     decision = Decision(chosen(lift, percent, intensity, undo), by, reason)
     folder = result.parent if result.is_file() else result
     decided = decision.applied_to(stored_result(folder))
-    image = image or rescoring.scored_image(folder)
-    with open_slide(image) if image else nullcontext() as slide:
-        rescoring.check_is_scored_image(slide, decided.run)
+    with scored_slide(folder, image) as slide:
+        check_is_scored_image(slide, decided.run)
         files.write_record(decided, folder, slide)
     say(f"{decided.run.image or folder.name}\n{summary_text(decided)}\nReport: {folder / files.REPORT_HTML}")
     for note in refresh_around(folder):

@@ -1,6 +1,5 @@
 """`allred rescore`."""
 
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -45,11 +44,10 @@ def rescore(
     from allred.cli.readout import progress_bar, say, summary_text
     from allred.report.files import REPORT_HTML
     from allred.review import rescoring
-    from allred.slides.opening import open_slide
+    from allred.review.stored import scored_slide
     from allred.study.catalogue import refresh_around
 
-    image = image or rescoring.scored_image(cells.parent)
-    with open_slide(image) if image else nullcontext() as slide, progress_bar("Rescoring") as show:
+    with scored_slide(cells.parent, image) as slide, progress_bar("Rescoring") as show:
         result = rescoring.rescore(
             cells,
             marker,

@@ -8,7 +8,7 @@ from typer import Argument, BadParameter, Exit, Option
 
 from allred.cli import common
 from allred.settings import Marker, MethodName, Settings
-from allred.study.arrays.map_orientation import Orientation
+from allred.study.arrays.core_map import Orientation
 
 if TYPE_CHECKING:
     from allred.study.entry import Entry

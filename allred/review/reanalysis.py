@@ -1,8 +1,9 @@
 """The automatic result for outlines that a person has changed since the run."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +23,11 @@ from allred.result import Result, Run, Summary
 from allred.scoring import Control
 from allred.settings import Marker, Settings
 from allred.slides.slide import Slide
-from allred.study.arrays.layout import Core
-from allred.study.arrays.microarray import Microarray
+from allred.study.arrays.layout import NAME_DOUBTS, Core
+from allred.study.arrays.microarray import Microarray, check_frame_is_stated
+from allred.study.entry import tells_of_failed_controls
 
-_NOT_ANALYSED = Code.SYNTHETIC, "marker_", "core_"
+_NOT_ANALYSED = Code.SYNTHETIC, "marker_", "core_", *NAME_DOUBTS
 _ANALYSED_AS_PR = Flag(
     Code.NOT_ANALYSED_AGAIN,
     "The slide was analysed as PR, so its uncertain nuclei were not weighed against ER's cut-off at 10%. "
@@ -126,32 +128,34 @@ def revised(
 
     `before` are the nuclei as the run found them, if a table still holds those.
     """
-    outlines = _joined(standing, drawn) if drawn else given_outlines(standing)
+    file = _joined(standing, drawn) if drawn else None
     run, recorded = corrected.run, given_outlines(corrected)
-    regions = outlines.regions if isinstance(outlines, RegionFile) else outlines
+    regions = file.regions if file else given_outlines(standing)
     changes = revision(recorded, regions)
     # Only ER has a cut-off at 10%, so an analysis of PR has not asked whether the doubts cross it.
     if not changes and not (is_new_marker and run.marker is Marker.ER):
         return corrected
     if slide and load_method(run.method, model).model.hash == run.model_hash:
-        analysed = _analysis(corrected, slide, settings_of(run, slide, model), progress)
-        after = analysed(outlines)
+        analysed = partial(_analysis, corrected, slide, settings_of(run, slide, model), progress)
+        after = analysed(file or regions)
         # No analysis sees these, and one of the recorded outlines would not doubt their frame again.
         inherited = _NOT_ANALYSED + ("frame_",) * (not (drawn and has_role(drawn.regions, Role.INCLUDE)))
         flags = [flag for flag in standing.flags if flag.code.startswith(inherited)]
+        flags += [replace(flag, declines=False) for flag in standing.flags if tells_of_failed_controls(flag)]
         record = replace(after.run, image=run.image, reader_notes=run.reader_notes | after.run.reader_notes)
         after = replace(after, flags=(*flags, *after.flags), run=record)
-        result = carry_over(corrected, before or (analysed(recorded) if changes else after).cells, after)
-    elif changes:
-        lack = (
-            f"That needs the model {run.model_hash}, as in release {run.software_version}. If it is a "
-            "trained one, give its folder with --model. Otherwise score the image again, with --roi."
-        )
-        result = left_out(corrected, regions, lack if slide else "Give the slide with --image.")
-        frame = outlines.frame_flags(lambda _: 0.0, "") if isinstance(outlines, RegionFile) else []
-        result = replace(result, correction=corrected.correction, flags=(*result.flags, *frame))
-    else:
-        result = replace(corrected, flags=tuple(dict.fromkeys((*corrected.flags, _ANALYSED_AS_PR))))
+        return carry_over(corrected, before or (analysed(recorded) if changes else after).cells, after)
+    if not changes:
+        return replace(corrected, flags=tuple(dict.fromkeys((*corrected.flags, _ANALYSED_AS_PR))))
+    lack = (
+        f"That needs the model {run.model_hash}, as in release {run.software_version}. If it is a "
+        "trained one, give its folder with --model. Otherwise score the image again, with --roi."
+    )
+    rest = partial(left_out, corrected, lack=lack if slide else "Give the slide with --image.")
+    result, frame = rest(regions), file.frame_flags(lambda _: 0.0, "") if file else []
+    result = replace(result, correction=corrected.correction, flags=(*result.flags, *frame))
+    if file and (doubts := file.status_flags(result, rest)):
+        raise AllredError(doubts[0].message)
     return result
 
 
@@ -171,28 +175,23 @@ def revision_flags(before: Summary, after: Summary) -> list[Flag]:
 
 
 def _analysis(
-    earlier: Summary, slide: Slide, settings: Settings, progress: Progress | None
-) -> Callable[[RegionFile | list[Region]], Result]:
+    earlier: Summary,
+    slide: Slide,
+    settings: Settings,
+    progress: Progress | None,
+    outlines: RegionFile | list[Region],
+) -> Result:
     """A core of a microarray is analysed as it was before: alone, whatever is outlined on the others."""
     if not (name := earlier.run.reader_notes.get("core")):
-        return lambda outlines: analyze(slide, outlines, settings, progress)
+        return analyze(slide, outlines, settings, progress)
+    if isinstance(outlines, RegionFile):
+        check_frame_is_stated(outlines)
+        outlines = outlines.regions
+    array = Microarray(slide, settings, outlines)
     tumors = {r.name: r.geometry for r in given_outlines(earlier) if r.role is Role.INCLUDE}
-
-    def score(outlines: RegionFile | list[Region]) -> Result:
-        if isinstance(outlines, RegionFile) and outlines.rivals:
-            raise AllredError(
-                f"{outlines.path.name} does not state its frame, which could shift cores. Give --roi-frame."
-            )
-        array = Microarray(
-            slide, settings, outlines.regions if isinstance(outlines, RegionFile) else outlines
-        )
-        area = shapely.union_all(list(tumors.values()))
-        if f"Core {name}" not in tumors:  # only the tumour in it was recorded
-            with suppress(AllredError):
-                found = [core.outline for core in array.layout().cores if core.outline]
-                area |= max(
-                    (core for core in found if core & area), key=lambda c: (c & area).area, default=area
-                )
-        return array.score(Core(name, area)).result
-
-    return score
+    area = shapely.union_all(list(tumors.values()))
+    if f"Core {name}" not in tumors:  # only the tumour in it was recorded
+        with suppress(AllredError):
+            found = [core.outline for core in array.layout().cores if core.outline and core.outline & area]
+            area |= max(found, key=lambda outline: (outline & area).area, default=area)
+    return array.score(Core(name, area))[0]

@@ -6,28 +6,25 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import TypeVar
 
-import numpy as np
 from msgspec import structs
-from numpy.typing import NDArray
 
 from allred import __version__, overrides
-from allred.cells import Cells
 from allred.corrections import correct, score_points
 from allred.errors import AllredError, PixelSizeError
 from allred.flags import Code, Flag
 from allred.pipeline import Progress
-from allred.regions.areas import COUNTED_AS_TUMOR, Membership, Region, Role, has_role
+from allred.regions.areas import COUNTED_AS_TUMOR, Membership, Role, has_role
 from allred.regions.frame_names import RegionFrame
-from allred.regions.region_file import RegionFile, read_region_file
+from allred.regions.region_file import read_region_file
 from allred.report import files
 from allred.result import Result, Run, Summary
 from allred.review import reanalysis
-from allred.review.stored import BEFORE_RESCORE, exported_from, record_in, unedited
+from allred.review.stored import BEFORE_RESCORE, check_is_scored_image, exported_from, record_in, unedited
 from allred.settings import Marker, MethodName
 from allred.slides.slide import Slide
 from allred.study.folders import new_subfolder
 from allred.study.markers import choose_marker
-from allred.study.receipt import Receipt, content_id
+from allred.study.receipt import Receipt
 from allred.tables.declined import refusal_codes
 from allred.tables.points import Frame, read_points
 from allred.tables.source import read_text
@@ -64,11 +61,8 @@ def rescore(
     if table.is_dir():
         raise AllredError(f"{table} is a folder. Name the edited file, such as {table / files.CELLS_CSV}.")
     record = record_in(table.parent)
-    run = (
-        record.run
-        if record
-        else Run(marker=Marker.ER, method=MethodName.DEFAULT, software_version=__version__)
-    )
+    bare = Run(marker=Marker.ER, method=MethodName.DEFAULT, software_version=__version__)
+    run = record.run if record else bare
     run = structs.replace(run, marker=marker or run.marker)
     check_is_scored_image(slide, run)
     # A record made from a bare table describes no analysis that this table could correct.
@@ -96,12 +90,12 @@ def rescore(
     # QuPath exports outlines together with the dots, ours among them.
     if not roi and text.count('Polygon"') > text.count(COUNTED_AS_TUMOR):
         try:
-            drawn = _apart_from_tumor(read_region_file(table, run, RegionFrame.QUPATH, meanings))
+            file = read_region_file(table, run, RegionFrame.QUPATH, meanings)
+            drawn = replace(file, regions=[r for r in file.regions if r.role is not Role.INCLUDE], rivals={})
         except AllredError as error:
             if "holds no outline" not in str(error):  # only detected cells
-                flags.append(
-                    Flag(Code.OUTLINES_NOT_USED, f"The outlines among the dots were not used. {error}")
-                )
+                message = f"The outlines among the dots were not used. {error}"
+                flags.append(Flag(Code.OUTLINES_NOT_USED, message))
     before = automatic.cells if automatic and not basis.correction else None
     result = reanalysis.revised(result, before, standing, drawn, slide, model, progress, is_new_marker)
     flags += reanalysis.revision_flags(standing, result)
@@ -126,20 +120,6 @@ def save(result: Result, table: Path, out: Path, slide: Slide | None = None) -> 
     if not Receipt.read(out).source and (origin := Receipt.read(table.parent)).source:
         Receipt(origin.source, origin.content).write(out)
     return result, kept
-
-
-def check_is_scored_image(slide: Slide | None, run: Run) -> None:
-    if slide and run.width_px and (slide.width_px, slide.height_px) != (run.width_px, run.height_px):
-        raise AllredError(
-            f"{slide.name} is not the image that was scored: its size differs. Give that image."
-        )
-
-
-def scored_image(folder: Path) -> Path | None:
-    """The image that `allred score` made this folder from, if it still lies there unchanged."""
-    receipt = Receipt.read(folder)
-    image = Path(receipt.source)
-    return image if receipt.source and image.exists() and receipt.content == content_id(image) else None
 
 
 def _subject(run: Run) -> str | None:
@@ -169,7 +149,9 @@ def _corrected(
             )
         fields = read_region_file(reviewed, run, roi_frame)
         flags = fields.checked_against(points.x_px, points.y_px)
-        result = correct(automatic, points, _in_fields(automatic.cells, fields.regions))
+        members = Membership(fields.regions, automatic.cells.x_px, automatic.cells.y_px)
+        shown = members.in_control | (members.scored & has_role(fields.regions, Role.INCLUDE))
+        result = correct(automatic, points, shown)
         return structs.replace(result, flags=(*result.flags, *flags))
 
     result = correct(automatic, points) if automatic else score_points(points, run, earlier, known)
@@ -198,9 +180,7 @@ def _known_without_record(
             )
         return []
     if record:  # of an earlier rescore of this table, which may since have lost the column
-        codes += [
-            flag.code for flag in overrides.refusals_of(overrides.without_override(record)) if flag.from_image
-        ]
+        codes += [f.code for f in overrides.refusals_of(overrides.without_override(record)) if f.from_image]
     unknown = (
         f"No record of an analysis lay beside this table. It was scored as {run.marker}; its controls, the "
         "cautions about its image and any refusal are unknown."
@@ -210,10 +190,6 @@ def _known_without_record(
         Flag(code, declined.format(code.replace("_", " ")), True, True) for code in dict.fromkeys(codes)
     )
     return [*refusals, Flag(Code.NO_RECORD, unknown)]
-
-
-def _apart_from_tumor(file: RegionFile) -> RegionFile:
-    return replace(file, regions=[each for each in file.regions if each.role is not Role.INCLUDE], rivals={})
 
 
 def _refuse_partial(table: Path, row_count: int, earlier: Summary, result: Result) -> None:
@@ -245,8 +221,3 @@ def _refuse_partial(table: Path, row_count: int, earlier: Summary, result: Resul
             "Export all the dots, or outline the fields that it covers with --reviewed. "
             "If they were deleted, add --complete."
         )
-
-
-def _in_fields(cells: Cells, fields: Sequence[Region]) -> NDArray[np.bool_]:
-    members = Membership(fields, cells.x_px, cells.y_px)
-    return members.in_control | (members.scored & has_role(fields, Role.INCLUDE))

@@ -1,21 +1,22 @@
 """A result as its folder holds it, and which of its tables a person has edited."""
 
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
-import numpy as np
 from msgspec import structs
 
 from allred import overrides
-from allred.cells import Cells
 from allred.corrections import correct
 from allred.errors import AllredError
-from allred.regions.areas import Membership
 from allred.report import files
-from allred.result import Result, Summary
+from allred.result import Result, Run, Summary
 from allred.review.reanalysis import given_outlines, revision
-from allred.tables.points import UNKNOWN, Frame, read_points
+from allred.slides.opening import open_slide
+from allred.slides.slide import Slide
+from allred.study.folders import counted_cells, with_cells
+from allred.study.receipt import Receipt, content_id
+from allred.tables.points import Frame, read_points
 
 BEFORE_RESCORE = "before-rescore"
 _TABLES = files.CELLS_CSV, files.CELLS_GEOJSON
@@ -33,16 +34,31 @@ def stored_result(folder: Path) -> Result:
     if not (record := record_in(folder)):
         raise AllredError(f"{folder} holds no {files.RESULT_JSON}. Name the folder of one image's result.")
     tables = [folder / name for name in _TABLES]
-    cells = [_cells_of(table, record) for table in tables if table.is_file()]
+    cells = [counted_cells(table, record) for table in tables if table.is_file()]
     if not cells or cells[0] is None or None in cells:
         raise AllredError(
             f"The cell tables in {folder} are missing, or have been edited since their score. "
             f"Run `allred rescore` on the edited one first, with --out {folder}."
         )
-    return Result(
-        **structs.asdict(record),
-        cells=replace(cells[0], region=Membership(record.outlines(), cells[0].x_px, cells[0].y_px).first),
-    )
+    return with_cells(record, cells[0])
+
+
+@contextmanager
+def scored_slide(folder: Path, given: Path | None) -> Iterator[Slide | None]:
+    """The one given, or else the image that the folder was scored from, if it lies there unchanged."""
+    receipt = Receipt.read(folder)
+    source = Path(receipt.source)
+    if not given and receipt.source and source.exists() and receipt.content == content_id(source):
+        given = source
+    with open_slide(given) if given else nullcontext() as slide:
+        yield slide
+
+
+def check_is_scored_image(slide: Slide | None, run: Run) -> None:
+    if slide and run.width_px and (slide.width_px, slide.height_px) != (run.width_px, run.height_px):
+        raise AllredError(
+            f"{slide.name} is not the image that was scored: its size differs. Give that image."
+        )
 
 
 def unedited(folder: Path, earlier: Summary, edited: Path) -> tuple[Result | None, list[str]]:
@@ -51,7 +67,9 @@ def unedited(folder: Path, earlier: Summary, edited: Path) -> tuple[Result | Non
     Also gives the names of any other tables that are edited too.
     """
     paths = [folder / name for name in _TABLES if (folder / name).is_file()]
-    others = {p.name: _cells_of(p, earlier) for p in paths if not (edited.exists() and p.samefile(edited))}
+    others = {
+        p.name: counted_cells(p, earlier) for p in paths if not (edited.exists() and p.samefile(edited))
+    }
     cells = next((each for each in others.values() if each is not None), None)
     result = None if cells is None else Result(**structs.asdict(earlier), cells=cells)
     return result, [name for name, each in others.items() if each is None]
@@ -82,14 +100,3 @@ def exported_from(table: Path, current: Result) -> Result:
 
     nearest = min(filter(None, versions), key=changes)
     return nearest if changes(current) >= 2 * changes(nearest) + _LEAST_OUTDATED_DOTS else current
-
-
-def _cells_of(table: Path, record: Summary) -> Cells | None:
-    """In reading order; None unless they are the nuclei that the record counted."""
-    with suppress(AllredError):
-        own = read_points(table, frame=Frame.of(record.run))
-        if (own.grade != UNKNOWN).all() and (own.tumor != UNKNOWN).all():
-            cells = Cells.of(own.x_px, own.y_px, own.grade, own.tumor, own.dab_od)
-            if cells.tumor_counts() == record.counts:
-                return cells[np.lexsort((cells.x_px, cells.y_px))]
-    return None

@@ -10,13 +10,13 @@ from msgspec import structs
 
 from allred.errors import AllredError
 from allred.report.atomic import write_atomically
-from allred.report.files import RESULT_JSON, read_summary
+from allred.report.files import CELLS_GEOJSON, RESULT_JSON, read_summary
 from allred.settings import Marker
 from allred.slides.opening import open_slide
 from allred.study import summary_tables
 from allred.study.arrays.names import natural_order
 from allred.study.entry import Entry
-from allred.study.folders import earlier_receipts, locked, set_aside, stored_cells
+from allred.study.folders import counted_cells, earlier_receipts, locked, set_aside
 from allred.study.index import INDEX_HTML, index_html
 from allred.study.receipt import Receipt
 from allred.study.samples import Sample
@@ -44,15 +44,12 @@ def as_known(images: Sequence[Path], out: Path, keeps_marker: bool) -> list[Samp
 def publish(out: Path, new: Sequence[Entry] = (), with_patients: bool = False) -> list[str]:
     """Add entries, and write the tables and the index of the whole folder. Returns notes for the user."""
     with locked(out):
-        earlier = _recorded(out)
         replaced = {entry.image for entry in new} | {entry.path for entry in new}
         kept = [
             entry
-            for entry in earlier
+            for entry in _recorded(out)
             if not replaced & {entry.image, entry.path}
-            and (
-                (out / entry.image).is_dir() or (entry.error and (entry.patient or Path(entry.path).exists()))
-            )
+            if (out / entry.image).is_dir() or (entry.error and (entry.patient or Path(entry.path).exists()))
         ]
         kept.sort(key=lambda entry: natural_order(entry.image))
         recorded = [structs.replace(entry, summary=None) for entry in (*new, *kept)]
@@ -114,13 +111,13 @@ def _refresh_thumbnail(entry: Entry, folder: Path) -> None:
         picture.exists() and picture.stat().st_mtime >= (folder / RESULT_JSON).stat().st_mtime
     ):
         return
-    try:
-        cells = stored_cells(folder, entry.summary)
-        with open_slide(entry.path) as slide:
-            write_atomically(picture, thumbnail(entry.summary, cells, slide))
-    except AllredError:
-        if entry.summary.correction:
-            picture.unlink(missing_ok=True)
+    with suppress(AllredError):
+        if (cells := counted_cells(folder / CELLS_GEOJSON, entry.summary)) is not None:
+            with open_slide(entry.path) as slide:
+                write_atomically(picture, thumbnail(entry.summary, cells, slide))
+            return
+    if entry.summary.correction:
+        picture.unlink(missing_ok=True)
 
 
 def _write_keeping_edits(out: Path, files: dict[str, bytes]) -> list[str]:

@@ -1,20 +1,16 @@
 """One line of a study: an image, an array, or a core of an array."""
 
-import re
-from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from msgspec import Struct, structs
 
 from allred.flags import Code, Flag
 from allred.result import Summary
-from allred.scoring import Status
+from allred.scoring import Counts, Status
 from allred.study.arrays.layout import Core, Layout
 
-CONTROL_FAILED = Flag(
-    Code.CONTROL_UNSTAINED,
-    "The array's positive controls are unstained, so a result of 10% or less may be a failed stain.",
-    declines=True,
+_CONTROLS_FAILED = (
+    "The array's positive controls are unstained, so a result of 10% or less may be a failed stain."
 )
 
 
@@ -79,25 +75,16 @@ def array_entries(array: Entry, layout: Layout, outcomes: dict[str, Summary | st
             centre_px=(round(centre.x), round(centre.y)) if centre else None,
         )
 
-    cores = _judged_by_controls([entry(core) for core in layout.cores])
-    return [structs.replace(array, kind="array", patient="", study_flags=layout.flags), *cores]
-
-
-def must_stain(control: str) -> bool:
-    """Only a core that the map calls positive: liver, say, is there to be negative."""
-    return bool(re.search(r"(?i)(?<![a-z])pos(itive)?(?![a-z])|\+", control))
-
-
-def are_unstained(controls: Iterable[Summary | None]) -> bool:
-    return {control.status for control in controls if control} - {Status.INDETERMINATE} == {Status.NEGATIVE}
-
-
-def _judged_by_controls(cores: Sequence[Entry]) -> list[Entry]:
-    if not are_unstained(core.summary for core in cores if must_stain(core.control)):
-        return list(cores)
     return [
-        structs.replace(core, study_flags=(CONTROL_FAILED, *core.study_flags))
-        if core.score and not core.control and not core.score.counts.is_over_10_percent
-        else core
-        for core in cores
+        structs.replace(array, kind="array", patient="", study_flags=layout.flags),
+        *map(entry, layout.cores),
     ]
+
+
+def failed_controls(counts: Counts) -> Flag:
+    """Every patient's core of such an array carries it, since a correction may take one down to 10%."""
+    return Flag(Code.CONTROL_UNSTAINED, _CONTROLS_FAILED, declines=not counts.is_over_10_percent)
+
+
+def tells_of_failed_controls(flag: Flag) -> bool:
+    return flag.message.endswith(_CONTROLS_FAILED)

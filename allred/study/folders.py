@@ -1,20 +1,22 @@
 """A folder for each image, so that no image's result replaces another's."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
+import numpy as np
 from filelock import FileLock
+from msgspec.structs import asdict
 
 from allred.cells import Cells
 from allred.errors import AllredError
 from allred.regions.areas import Membership
-from allred.report.files import CELLS_CSV
-from allred.result import Summary
+from allred.result import Result, Summary
 from allred.study.receipt import Receipt, content_id
+from allred.tables.points import UNKNOWN, Frame, read_points
 
 _OF_THE_STUDY = ("summary.csv", "cores.csv", "patients.csv", "index.html")
 
@@ -42,7 +44,8 @@ def claim_folders(images: Sequence[Path], out: Path) -> dict[Path, Path]:
 
         for image in images:
             if image not in folders:
-                folders[image] = folder = next(f for f in _candidates(out, image) if is_free(f, image))
+                names = chain([image.name or "image"], (f"{image.name} ({number})" for number in count(2)))
+                folders[image] = folder = next(out / name for name in names if is_free(out / name, image))
                 taken.add(folder.name.casefold())
                 # A folder that cannot be claimed fails later, with its image alone.
                 with suppress(AllredError, OSError, UnicodeError):
@@ -63,13 +66,20 @@ def earlier_receipts(out: Path) -> dict[Path, Receipt]:
     return {folder: receipt for folder, receipt in receipts.items() if receipt.source}
 
 
-def stored_cells(folder: Path, summary: Summary) -> Cells:
-    from allred.tables.points import Frame, read_points  # a data-frame library, which most runs do without
+def counted_cells(table: Path, record: Summary) -> Cells | None:
+    """A table's nuclei in reading order; None unless they are those that the record counted."""
+    with suppress(AllredError):
+        own = read_points(table, frame=Frame.of(record.run))
+        if (own.grade != UNKNOWN).all() and (own.tumor != UNKNOWN).all():
+            cells = Cells.of(own.x_px, own.y_px, own.grade, own.tumor, own.dab_od)
+            if cells.tumor_counts() == record.counts:
+                return cells[np.argsort(cells.y_px + 1j * cells.x_px, kind="stable")]  # quicker than lexsort
+    return None
 
-    dots = read_points(folder / CELLS_CSV, frame=Frame.of(summary.run))
-    is_tumor = (dots.tumor == 1) & (dots.grade >= 0)
-    cells = Cells.of(dots.x_px, dots.y_px, dots.grade.clip(0), is_tumor, dots.dab_od)
-    return replace(cells, region=Membership(summary.outlines(), cells.x_px, cells.y_px).first)
+
+def with_cells(record: Summary, cells: Cells) -> Result:
+    region = Membership(record.outlines(), cells.x_px, cells.y_px).first
+    return Result(**asdict(record), cells=replace(cells, region=region))
 
 
 def new_subfolder(folder: Path, stem: str) -> Path:
@@ -85,8 +95,3 @@ def set_aside(folder: Path, *names: str, stem: str = "edited") -> Path:
         with suppress(FileNotFoundError):
             (folder / name).rename(kept / name)
     return kept
-
-
-def _candidates(out: Path, image: Path) -> Iterator[Path]:
-    yield out / (image.name or "image")
-    yield from (out / f"{image.name} ({number})" for number in count(2))

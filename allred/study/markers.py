@@ -30,16 +30,10 @@ def choose_marker(stated: Marker | None, image: PurePath) -> tuple[Marker, tuple
         return marker, ()
     opening = f"The name of the {'image' if is_own or not named else 'folder'} says {said}"
     if said == marker:
-        code, message = (
-            Code.MARKER_FROM_NAME,
-            f"No marker was given. {opening}, so it was scored as {marker}.",
-        )
-    else:
-        code, message = (
-            Code.MARKER_MISMATCH,
-            f"{opening}, but it was scored as {marker}. Check which stain it is.",
-        )
-    return marker, (Flag(code, message, from_image=True),)
+        message = f"No marker was given. {opening}, so it was scored as {marker}."
+        return marker, (Flag(Code.MARKER_FROM_NAME, message, from_image=True),)
+    message = f"{opening}, but it was scored as {marker}. Check which stain it is."
+    return marker, (Flag(Code.MARKER_MISMATCH, message, from_image=True),)
 
 
 def _word(pattern: str, text: str) -> str:

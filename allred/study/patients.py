@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -57,26 +58,23 @@ def _combined(entries: Sequence[Entry], marker: Marker) -> PatientResult:
     }
     codes = [code for code, applies in own_flags.items() if applies]
     flags = tuple(dict.fromkeys([*codes, *(flag.code for entry in entries for flag in entry.flags)]))
+    result = partial(PatientResult, entries, flags)
     if not scores:
-        return PatientResult(entries, flags)
+        return result()
     if len(scores) == 1 or any(map(_is_by_eye, scores)):
         # A score by eye has no nuclei to pool, and any positive part makes a tumour positive.
         best = max(scores, key=lambda score: (list(Status).index(score.status), score.percent_positive or 0))
         nuclei = None if _is_by_eye(best) else best.counts.total
-        return PatientResult(
-            entries, flags, best.status, best.percent_positive, best.allred, best.h_score, nuclei
-        )
+        return result(best.status, best.percent_positive, best.allred, best.h_score, nuclei)
 
     counts = Counts(*np.sum([list(score.counts.by_grade.values()) for score in scores], axis=0).tolist())
     if counts.is_under_1_percent and any(score.counts.is_over_10_percent for score in scores):
         # A large negative part must not hide a clearly positive one, which may also be another patient's.
-        return PatientResult(entries, flags, nuclei=counts.total)
+        return result(nuclei=counts.total)
     # A person may have lifted the refusal of a score from too few nuclei.
     status = statuses.pop() if len(statuses) == 1 else scoring.status(counts, marker)
     allred = scoring.allred_score(counts, scores[0].run.method)
-    return PatientResult(
-        entries, flags, status, counts.percent_positive, allred, counts.h_score, counts.total
-    )
+    return result(status, counts.percent_positive, allred, counts.h_score, counts.total)
 
 
 def _is_by_eye(summary: Summary) -> bool:

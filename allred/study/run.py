@@ -16,8 +16,8 @@ from allred.regions.frame_names import RegionFrame
 from allred.regions.region_file import REGION_SUFFIXES, named_after
 from allred.report.page import load_template
 from allred.settings import Marker, Settings
-from allred.study.arrays.core_map import CoreMap
-from allred.study.arrays.map_orientation import Orientation
+from allred.study.arrays.core_map import Orientation
+from allred.study.arrays.map_file import read_core_map
 from allred.study.cluster import open_executor
 from allred.study.folders import claim_folders, give_up
 from allred.study.markers import choose_marker
@@ -75,7 +75,10 @@ def score_samples(
 
         return on_tile
 
-    uses, read_map = Counter(name for image in images for name in {image.name, image.stem}), cache(_read_map)
+    uses, read_map = (
+        Counter(name for image in images for name in {image.name, image.stem}),
+        cache(read_core_map),
+    )
 
     def with_files(task: Task, sample: Sample) -> Task:
         if sample.error:
@@ -85,7 +88,9 @@ def score_samples(
             task,
             roi=roi and _roi_of(sample.image, roi.absolute(), uses),
             is_array=plan.is_array or core_map is not None,
+            roi_frame=plan.roi_frame,
             core_map=read_map(core_map) if core_map else None,
+            orientation=plan.orientation,
         )
 
     with open_executor(scheduler, at_once) as executor:
@@ -97,9 +102,7 @@ def score_samples(
                 own = replace(settings, marker=marker, pixel_size_um=size_um)
                 task = Task(sample.image, folders[sample.image], own, sample.patient, flags=flags)
                 try:
-                    task = replace(
-                        with_files(task, sample), roi_frame=plan.roi_frame, orientation=plan.orientation
-                    )
+                    task = with_files(task, sample)
                 except AllredError as error:
                     yield task.image, _failure(task, str(error))
                 else:
@@ -119,7 +122,7 @@ def _check(plan: Plan, samples: Sequence[Sample]) -> None:
         raise AllredError(f"{plan.roi} does not exist. Give --roi a file of regions, or a folder of them.")
     if plan.core_map is None:
         return
-    _read_map(plan.core_map)
+    read_core_map(plan.core_map)
     markers = Counter(choose_marker(s.marker or plan.marker, s.image)[0] for s in samples if not s.core_map)
     for marker, count in markers.items():
         if count > 1:
@@ -128,12 +131,6 @@ def _check(plan: Plan, samples: Sequence[Sample]) -> None:
                 "different arrays. Give each slide its marker and its map in a --sheet, with the columns "
                 "image, marker and map."
             )
-
-
-def _read_map(path: Path) -> CoreMap:
-    from allred.study.arrays.map_file import read_core_map  # a data-frame library, which most runs do without
-
-    return read_core_map(path)
 
 
 def _outcome(future: Future[Outcome], task: Task) -> Outcome:
@@ -178,8 +175,6 @@ def _roi_of(image: Path, roi: Path, uses: Counter[str]) -> Path:
 
 
 def _is_small(image: Path) -> bool:
-    # A folder may keep its pixels in subfolders.
-    return (
-        not image.is_dir()
-        and sum(p.stat().st_size for p in image_files(image) if p.is_file()) <= _SMALL_FILE_BYTES
-    )
+    if image.is_dir():  # it may keep its pixels in subfolders
+        return False
+    return sum(file.stat().st_size for file in image_files(image) if file.is_file()) <= _SMALL_FILE_BYTES

@@ -56,15 +56,11 @@ def search(folder: Path) -> Iterator[Path]:
         yield folder
         if ".dcm" not in suffixes:
             return
-    companions = {name for path in paths if path.is_file() for name in (path.stem, f"{path.stem}_files")}
+    # The tiles or previews that a scanner keeps beside a slide are not slides.
+    with_folders = {path.stem for path in paths if path.suffix.lower() in (".mrxs", ".dzi")}
     for path in paths:
         if not path.is_dir():
             if path.suffix.lower() in IMAGE_SUFFIXES and path.suffix.lower() != ".dcm":
                 yield path
-        elif not (path.is_symlink() or Receipt.read(path) != Receipt()):
-            # The tiles or previews that a scanner keeps beside a slide are not slides.
-            is_companion = path.name in companions and any(
-                p.stem == path.name.removesuffix("_files") and p.suffix.lower() in (".mrxs", ".dzi")
-                for p in paths
-            )
-            yield from () if is_companion else search(path)
+        elif not (path.is_symlink() or path.name.removesuffix("_files") in with_folders):
+            yield from search(path) if Receipt.read(path) == Receipt() else ()

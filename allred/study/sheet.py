@@ -7,12 +7,12 @@ from functools import cache
 from pathlib import Path
 
 from allred.errors import AllredError
-from allred.study.arrays.map_file import PATIENT_COLUMNS, columns_like, first_columns_like
+from allred.study.arrays.map_file import PATIENT_COLUMNS, columns_like, find_like
 from allred.study.markers import markers_in
 from allred.study.samples import Sample, real_path, search
 from allred.tables.source import read_text
 from allred.tables.spreadsheet import plain_text
-from allred.tables.table import MISSING, key_of, parse_table
+from allred.tables.table import MISSING, parse_table
 
 MAX_SHEET_ROWS = 100_000
 
@@ -39,12 +39,11 @@ def read_sheet(sheet: Path, among: Sequence[Path] = ()) -> tuple[list[Sample], l
     table = parse_table(read_text(sheet, str(sheet)), sheet.name, is_header, "the column image")
     if not 0 < len(table) <= MAX_SHEET_ROWS:
         raise AllredError(f"{sheet.name} has {len(table):,} rows. List 1 to {MAX_SHEET_ROWS:,} images.")
-    used: set[int | None] = set()
-
-    def find(*patterns: str) -> int | None:
-        found = first_columns_like(table.header, *patterns)
-        used.add(column := table.find(*(key_of(table.header[index]) for index in found)))
-        return column
+    found = [
+        find_like(table, *names)
+        for names in ([_PIXEL_SIZE], _IMAGE, PATIENT_COLUMNS, [_MARKER], [_REGIONS], [_MAP])
+    ]
+    size_column, *text_columns = found
 
     def texts(column: int | None) -> list[str]:
         cells = [""] * len(table) if column is None else table.text(column)
@@ -52,9 +51,8 @@ def read_sheet(sheet: Path, among: Sequence[Path] = ()) -> tuple[list[Sample], l
 
     def file(text: str) -> Path:
         path = Path(text.replace("\\", "/")).expanduser()
-        return (
-            path.absolute() if path.exists() and not (sheet.parent / path).exists() else sheet.parent / path
-        )
+        beside = sheet.parent / path
+        return path.absolute() if path.exists() and not beside.exists() else beside
 
     @cache
     def by_name() -> dict[str, list[Path]]:
@@ -66,24 +64,17 @@ def read_sheet(sheet: Path, among: Sequence[Path] = ()) -> tuple[list[Sample], l
 
     def image_of(text: str) -> tuple[Path, str]:
         path = file(text)
-        found = by_name().get(_plain(text), []) if among or not path.exists() else []
-        if len(found) > 1:
-            return real_path(
-                path
-            ), f"{text} could be {found[0]} or {found[1]}. Give its path in {sheet.name}."
-        return real_path(found[0] if found else path), ""
+        like = by_name().get(_plain(text), []) if among or not path.exists() else []
+        if len(like) > 1:
+            return real_path(path), f"{text} could be {like[0]} or {like[1]}. Give its path in {sheet.name}."
+        return real_path(like[0] if like else path), ""
 
-    size_column = find(_PIXEL_SIZE)
-    sizes = (
-        [math.nan] * len(table)
-        if size_column is None
-        else table.numbers(size_column, required=False).tolist()
-    )
-    columns = map(texts, [find(*_IMAGE), find(*PATIENT_COLUMNS), find(_MARKER), find(_REGIONS), find(_MAP)])
+    sizes = [math.nan] * len(table)
+    if size_column is not None:
+        sizes = table.numbers(size_column, required=False).tolist()
     samples: dict[Path, Sample] = {}
-    for number, size, name, patient, marker, roi, core_map in zip(
-        table.row_numbers, sizes, *columns, strict=True
-    ):
+    rows = zip(table.row_numbers, sizes, *map(texts, text_columns), strict=True)
+    for number, size, name, patient, marker, roi, core_map in rows:
         if not name:
             raise AllredError(f"{sheet.name}, row {number}, names no image. Fill it in, or delete the row.")
         image, error = image_of(name)
@@ -103,9 +94,8 @@ def read_sheet(sheet: Path, among: Sequence[Path] = ()) -> tuple[list[Sample], l
             raise AllredError(
                 f"{sheet.name}, row {number}, lists {name} again, differently. Keep one row for it."
             )
-    return list(samples.values()), [
-        name for column, name in enumerate(table.header) if name and column not in used
-    ]
+    unused = [name for column, name in enumerate(table.header) if name and column not in found]
+    return list(samples.values()), unused
 
 
 def _plain(text: str) -> str:

@@ -14,30 +14,11 @@ from allred.tables.spreadsheet import spreadsheet_text
 SUMMARY_CSV, CORES_CSV, PATIENTS_CSV = "summary.csv", "cores.csv", "patients.csv"
 
 _FIGURES = ("percent_positive", "allred_proportion", "allred_intensity", "allred_total", "h_score")
-_RESULT = (
-    "marker",
-    "method",
-    "status",
-    *_FIGURES,
-    *"NWMS",
-    "percent_positive_all_nuclei",
-    "control",
-    "corrected",
-)
+_COUNTS = (*"NWMS", "percent_positive_all_nuclei")
+_RESULT = ("marker", "method", "status", *_FIGURES, *_COUNTS, "control", "corrected")
 _IMAGE_COLUMNS = ("image", *_RESULT, "flags", "error", "path", "patient", "overridden", "folder")
-_CORE_COLUMNS = (
-    "image",
-    "core",
-    "patient",
-    *_RESULT,
-    "overridden",
-    "flags",
-    "error",
-    "folder",
-    "x_px",
-    "y_px",
-    "map_note",
-)
+_PLACE = ("x_px", "y_px", "map_note")
+_CORE_COLUMNS = ("image", "core", "patient", *_RESULT, "overridden", "flags", "error", "folder", *_PLACE)
 _OF_MARKER = ("status", *_FIGURES, "nuclei", "scored", "flags", "folders")
 _PATIENT_COLUMNS = ("patient", *(f"{marker.lower()}_{name}" for marker in Marker for name in _OF_MARKER))
 

@@ -1,11 +1,12 @@
 """The work on one image of a study. It runs in a thread here or on a cluster, and is safe to repeat."""
 
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from allred.errors import AllredError
 from allred.flags import Flag
@@ -18,16 +19,13 @@ from allred.result import Result, Summary
 from allred.settings import Settings
 from allred.slides.opening import open_slide
 from allred.slides.slide import Slide
-from allred.study.arrays.core_map import CoreMap
-from allred.study.arrays.layout import NAME_DOUBTS, Core, Layout
-from allred.study.arrays.map_orientation import Orientation
-from allred.study.arrays.microarray import Microarray
-from allred.study.arrays.placing import with_map
-from allred.study.arrays.turns import in_turns, judged, name_doubts
+from allred.study.arrays.core_map import CoreMap, Orientation
+from allred.study.arrays.layout import NAME_DOUBTS, Core
+from allred.study.arrays.microarray import Microarray, check_frame_is_stated
 from allred.study.entry import Entry, array_entries
-from allred.study.folders import earlier_receipts, locked, set_aside, stored_cells
+from allred.study.folders import counted_cells, earlier_receipts, locked, set_aside, with_cells
 from allred.study.receipt import Receipt, checksum, content_id, digest, fingerprint
-from allred.study.thumbnails import ARRAY_JPG, THUMBNAIL_JPG, array_picture, thumbnail
+from allred.study.thumbnails import ARRAY_JPG, THUMBNAIL_JPG, thumbnail
 
 _EDITABLE = {files.CELLS_CSV: files.cells_csv, files.CELLS_GEOJSON: files.cells_geojson}
 
@@ -51,16 +49,8 @@ class Task:
         name, path, error = (
             text.encode(errors="replace").decode() for text in (self.folder.name, str(self.image), error)
         )
-        marker = self.settings.marker.value
-        return Entry(
-            image=name,
-            folder=name,
-            path=path,
-            patient=self.patient,
-            marker=marker,
-            summary=summary,
-            error=error,
-        )
+        entry = Entry(image=name, folder=name, path=path, patient=self.patient, summary=summary, error=error)
+        return replace(entry, marker=self.settings.marker.value)
 
 
 @dataclass(frozen=True)
@@ -146,40 +136,34 @@ def _score_array(
         raise AllredError(
             f"{task.image.name} is an array, so it is not one patient's. Name its patients in a map."
         )
-    if file and file.rivals:
-        raise AllredError(
-            f"{file.path.name} does not state its frame, which could shift cores. Give --roi-frame."
-        )
+    if file:
+        check_frame_is_stated(file)
     grid = file.cores if file else []
     of_grid = {core.geometry for core in grid}
-    array = Microarray(
-        slide, task.settings, [r for r in file.regions if r.geometry not in of_grid] if file else []
-    )
-    content, layout = content_id(task.image), Layout(())
+    outlines = [region for region in file.regions if region.geometry not in of_grid] if file else []
+    array = Microarray(slide, task.settings, outlines)
     try:
-        layout = array.layout(grid)
-        layout = with_map(layout, task.core_map, slide.name, task.orientation) if task.core_map else layout
+        layout = array.layout(grid, task.core_map, task.orientation)
     except AllredError as error:
         failure = task.entry(error=f"{error} What was found is shown in {task.folder.name}/{ARRAY_JPG}.")
         return Outcome([replace(failure, kind="array")])
     finally:
-        write_atomically(task.folder / ARRAY_JPG, array_picture(array.survey.tissue, layout))
+        write_atomically(task.folder / ARRAY_JPG, array.picture())
 
-    cores = [core for core in layout.cores if core.outline]
+    cores, content = [core for core in layout.cores if core.outline], content_id(task.image)
     notes = _clear_for_cores(task.folder, cores)
     Receipt(str(task.image), content).write(task.folder)
 
-    def score(core: Core, controls_failed: bool) -> _Saved:
-        folder, doubts = task.folder / core.name, name_doubts(core, layout)
-        core_id = digest([run_id, str(core.outline), core.flags, controls_failed])
+    def score(core: Core) -> _Saved:
+        folder = task.folder / core.name
+        core_id = digest([run_id, str(core.outline), core.flags, core.controls_failed])
         if saved := _finished(task, folder, core_id):
-            return saved._replace(summary=_renew_doubts(saved.summary, doubts, folder, slide))
-        result, held = array.score(core)
-        return _store(task, judged(result, doubts, controls_failed), held, folder, core_id, content)
+            return saved._replace(summary=_renew_doubts(saved.summary, core.name_flags, folder, slide))
+        return _store(task, *array.score(core), folder, core_id, content)
 
     outcomes: dict[str, Summary | str] = {}
     skipped = True
-    with closing(in_turns(array, layout, score)) as coming:
+    with closing(array.in_turns(score)) as coming:
         for core, saved in coming:
             if isinstance(saved, AllredError):
                 outcomes[core.name], skipped = str(saved), False
@@ -191,15 +175,15 @@ def _score_array(
     return Outcome(array_entries(task.entry(), layout, outcomes), skipped, tuple(notes))
 
 
-def _renew_doubts(summary: Summary, doubts: list[Flag], folder: Path, slide: Slide) -> Summary:
+def _renew_doubts(summary: Summary, doubts: Sequence[Flag], folder: Path, slide: Slide) -> Summary:
     """A new map changes what a finished core's report says of its name, and keeps a person's corrections."""
     own = [flag for flag in summary.flags if not flag.code.startswith(NAME_DOUBTS)]
     if {*own, *doubts} == set(summary.flags):
         return summary
     summary = replace(summary, flags=(*own, *doubts))
-    with suppress(AllredError):  # a table that is being edited
-        if (cells := stored_cells(folder, summary)).tumor_counts() == summary.counts:
-            files.write_record(Result(**asdict(summary), cells=cells), folder, slide)
+    if (cells := counted_cells(folder / files.CELLS_CSV, summary)) is not None:  # or else it is being edited
+        with suppress(AllredError):
+            files.write_record(with_cells(summary, cells), folder, slide)
     return summary
 
 
@@ -217,8 +201,6 @@ def _clear_for_cores(folder: Path, cores: list[Core]) -> list[str]:
 
     stale = [earlier.name for earlier in earlier_receipts(folder) if not holds(earlier)]
     stale += [name for name in (*files.ALL_NAMES, THUMBNAIL_JPG) if (folder / name).exists()]
-    return (
-        [f"Results that no longer apply are kept in {set_aside(folder, *stale, stem='earlier')}."]
-        if stale
-        else []
-    )
+    if not stale:
+        return []
+    return [f"Results that no longer apply are kept in {set_aside(folder, *stale, stem='earlier')}."]

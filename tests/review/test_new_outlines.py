@@ -94,6 +94,14 @@ def test_without_the_slide_areas_can_only_be_left_out(allred, folder, tmp_path):
     assert read_summary(tmp_path / "new/result.json").counts == counts
 
 
+def test_without_the_slide_an_open_frame_that_matters_is_refused(allred, scored, tmp_path):
+    table = scored(height_px=700) / "cells.csv"
+    (tmp_path / "exclude.wkt").write_text(f"# Exclude\n{shapely.box(0, 0, 400, 40)}")
+    command = "rescore", table, "--roi", "exclude.wkt", "--out", "new"
+    assert "does not state its frame" in allred(*command).error
+    assert not allred(*command, "--roi-frame", "top-left").error
+
+
 def test_scoring_again_keeps_an_override_or_says_that_it_is_withdrawn(allred, folder):
     allred("override", folder, "--by", "Me", "--percent", "5", "--intensity", "weak")
     (folder / "report.html").unlink()

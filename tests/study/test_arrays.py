@@ -133,7 +133,7 @@ def test_a_bad_core_costs_only_itself():
         {(0, 0): pink, (0, 1): good, (1, 0): round_cut(cv2.GaussianBlur(good, (0, 0), 6)), (1, 1): blank}
     )
     array = Microarray(slide, Settings())
-    results = [scored.result for scored in array.each(array.score, array.layout().cores)]
+    results = [array.score(core)[0] for core in array.layout().cores]
     refusals = [[flag.code for flag in result.flags if flag.declines] for result in results]
     assert refusals == [["wrong_stain"], [], ["too_blurred"], ["too_few_cells"]]
     assert results[1].percent_positive == pytest.approx(60, abs=3)
@@ -143,7 +143,7 @@ def test_a_negative_core_takes_no_stain_from_larger_ones_that_touch_it():
     cores = {(r, c): drawn_core(95, 560) if (r + c) % 2 else drawn_core(0) for r, c in np.ndindex(2, 3)}
     array = Microarray(build_array(cores, pitch=0.92, tilt=3)[0], Settings())
     between_three = array.layout().cores[4]
-    assert array.score(between_three).result.counts.positive == 0
+    assert array.score(between_three)[0].counts.positive == 0
 
 
 def test_an_unstained_positive_control_declines_the_negative_cores(array, score, written, rows, out):
@@ -161,6 +161,28 @@ def test_an_unstained_positive_control_declines_the_negative_cores(array, score,
     ):
         assert CliRunner().invoke(app, list(map(str, command))).exit_code == 0
         assert rows("patients.csv", "patient")["P6"]["er_status"] == status
+
+
+def test_no_rescore_forgets_an_arrays_controls_or_the_doubts_about_a_name(array, score, written, out):
+    def rescored(core, *options):
+        command = "rescore", out / "tma.tif" / core / "cells.csv", "--out", out / core, *options
+        assert CliRunner().invoke(app, list(map(str, command))).exit_code == 0
+        result = read_summary(out / core / "result.json")
+        return result.status, {"control_unstained", "orientation_assumed"} - {f.code for f in result.flags}
+
+    score(array[0], "--tma-map", written("map.csv", "P1,positive control,P3\nP4,P5,P6"))
+    table = out / "tma.tif/A1/cells.csv"
+    table.write_text(re.sub(",[WMS],", ",N,", table.read_text()))
+    assert rescored("A1") == ("indeterminate", set())
+
+    def fold(place):
+        geometry = shapely.Point(array[1][place]).buffer(40).__geo_interface__
+        properties = {"objectType": "annotation", "classification": {"name": "Exclude"}}
+        feature = {"type": "Feature", "geometry": geometry, "properties": properties}
+        return written("fold.geojson", json.dumps([feature]))
+
+    assert rescored("B3", "--roi", fold((1, 2))) == ("indeterminate", set())
+    assert rescored("B1", "--roi", fold((1, 0))) == ("positive", set())
 
 
 def test_a_cores_own_files_hold_the_doubts_about_its_name(array, score, written, rows, out):
@@ -209,5 +231,5 @@ def test_real_cores_score_as_they_do_alone(data, score, rows, out, tmp_path):
 def test_a_wrong_pixel_size_declines_each_core():
     slide, _ = build_array({(row, column): drawn_core(40) for row in (0, 1) for column in (0, 1)})
     array = Microarray(slide, Settings(pixel_size_um=1.2))
-    result = array.score(array.layout().cores[0]).result
+    result = array.score(array.layout().cores[0])[0]
     assert "pixel_size_doubtful" in [flag.code for flag in result.flags if flag.declines]

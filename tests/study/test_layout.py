@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from allred.errors import AllredError
 from allred.slides.array_grid import array_cores
 from allred.slides.tissue import Tissue
+from allred.study.arrays.core_map import Orientation
 from allred.study.arrays.layout import find_cores
 from allred.study.arrays.map_file import read_core_map
-from allred.study.arrays.map_orientation import Orientation
 from allred.study.arrays.names import name_at
 from allred.study.arrays.placing import with_map
 from tests.study.arrays import build_array, in_fragments, round_cut

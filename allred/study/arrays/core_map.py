@@ -1,7 +1,11 @@
-"""A laboratory's map of an array: which patient or control lies at each place."""
+"""A laboratory's map of an array: which patient or control lies at each place.
+
+The command line imports this, so it loads no numerical library.
+"""
 
 import re
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import NamedTuple, Self
 
 from allred.tables.spreadsheet import plain_text
@@ -46,3 +50,25 @@ class CoreMap:
     name: str
     rows: list[list[Slot]]
     """All of one length, as the array lies when it is upright."""
+
+
+class Orientation(StrEnum):
+    """What to do to the map, as it is written, so that it lies like the image. Turns are clockwise."""
+
+    UPRIGHT = "upright"
+    TURNED_90 = "turned-90"
+    TURNED_180 = "turned-180"
+    TURNED_270 = "turned-270"
+    MIRRORED = "mirrored"
+    """Left to right, before any turn."""
+    MIRRORED_90 = "mirrored-90"
+    MIRRORED_180 = "mirrored-180"
+    MIRRORED_270 = "mirrored-270"
+
+    @property
+    def is_mirrored(self) -> bool:
+        return self.startswith("mirrored")
+
+    @property
+    def quarter_turns(self) -> int:
+        return list(Orientation).index(self) % 4

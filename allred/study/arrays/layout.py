@@ -73,6 +73,8 @@ class Core:
     """What the map calls it, if it is no patient's tumour."""
     name_flags: tuple[Flag, ...] = ()
     """About its name or patient. A better map changes them with no new score."""
+    controls_failed: bool = False
+    """The array's positive controls are unstained."""
 
 
 @dataclass(frozen=True)

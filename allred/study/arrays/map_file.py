@@ -11,7 +11,7 @@ from allred.errors import AllredError
 from allred.study.arrays.core_map import CoreMap, Slot
 from allred.study.arrays.names import core_name, name_at, place_of
 from allred.tables.source import read_text
-from allred.tables.table import key_of, parse_table
+from allred.tables.table import Table, key_of, parse_table
 
 PATIENT_COLUMNS = (
     r"patient( ?(id|no|nr|number|code))?",
@@ -62,9 +62,10 @@ def columns_like(header: list[str], pattern: str) -> list[int]:
     return [column for column, cell in enumerate(header) if re.fullmatch(pattern, key_of(cell))]
 
 
-def first_columns_like(header: list[str], *patterns: str) -> list[int]:
-    """By the first pattern that fits any."""
-    return next((found for pattern in patterns if (found := columns_like(header, pattern))), [])
+def find_like(table: Table, *patterns: str) -> int | None:
+    """The one column that fits a pattern, by the first that fits any."""
+    found = next((found for pattern in patterns if (found := columns_like(table.header, pattern))), [])
+    return table.find(*(key_of(table.header[column]) for column in found))
 
 
 def _cells(text: str, separator: str) -> list[list[str]]:
@@ -88,7 +89,7 @@ def _from_list(text: str, name: str) -> list[list[Slot]]:
     header = table.header
 
     def column(*patterns: str) -> list[str]:
-        index = table.find(*(key_of(header[index]) for index in first_columns_like(header, *patterns)))
+        index = find_like(table, *patterns)
         return [""] * len(table) if index is None else table.text(index)
 
     patients = column(*PATIENT_COLUMNS, _OTHER_ID_COLUMN)

@@ -1,9 +1,9 @@
 """An array on a slide. Each core is scored as if it were its own image, and keeps the slide's coordinates."""
 
+import re
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 import shapely
@@ -11,26 +11,29 @@ from msgspec import structs
 from shapely.affinity import translate
 from shapely.geometry.base import BaseGeometry
 
+from allred.assessment import assess
 from allred.errors import AllredError
 from allred.flags import Code, Flag
 from allred.methods.interface import ALIGNMENT_PX
 from allred.pipeline import Analyzer
 from allred.regions.areas import Region, Role, has_role, polygons_of
-from allred.regions.region_file import GridCore
-from allred.result import Result
+from allred.regions.region_file import GridCore, RegionFile
+from allred.result import Result, Summary
+from allred.scoring import Status
 from allred.settings import Settings
 from allred.slides.colour import haematoxylin
 from allred.slides.legibility import stain_flags
 from allred.slides.slide import Box, Slide
 from allred.slides.stains import SlideColour
 from allred.slides.survey import Survey
-from allred.study.arrays.core_map import Slot
+from allred.study.arrays.core_map import CoreMap, Orientation, Slot
 from allred.study.arrays.layout import Core, Layout, find_cores
 from allred.study.arrays.names import core_name
+from allred.study.arrays.placing import with_map
 from allred.study.arrays.windows import HeldSlide, Window
-from allred.study.thumbnails import shrunk_to
-
-T = TypeVar("T")
+from allred.study.cluster import open_executor
+from allred.study.entry import failed_controls
+from allred.study.thumbnails import array_picture, shrunk_to
 
 _SAMPLE_PX = 256
 _LOCATOR_PX = 600
@@ -41,10 +44,12 @@ _WHOLE_CORE = Flag(
 )
 
 
-class ScoredCore(NamedTuple):
-    result: Result
-    slide: Slide
-    """The whole slide, with this core's pixels at hand. Give it to the report and the thumbnail."""
+class _Scored(Protocol):
+    @property
+    def summary(self) -> Summary: ...
+
+
+S = TypeVar("S", bound=_Scored)
 
 
 class Microarray:
@@ -53,46 +58,72 @@ class Microarray:
     def __init__(self, slide: Slide, settings: Settings, outlines: Sequence[Region] = ()) -> None:
         self.slide, self._outlines, self._analyzer = slide, outlines, Analyzer(slide, settings)
         self.survey = self._analyzer.survey
-        self._locator = shrunk_to(self.survey.tissue.overview, _LOCATOR_PX)
+        self._locator, self._layout = shrunk_to(self.survey.tissue.overview, _LOCATOR_PX), Layout(())
 
-    def layout(self, grid: Sequence[GridCore] = ()) -> Layout:
-        """The cores of a grid that a person laid out, or else those that can be found."""
-        found = (
-            _named(grid)
-            if grid
-            else find_cores(self.survey.tissue, self._analyzer.pixel_size, self.slide.name)
-        )
+    def layout(
+        self,
+        grid: Sequence[GridCore] = (),
+        core_map: CoreMap | None = None,
+        orientation: Orientation | None = None,
+    ) -> Layout:
+        """The cores of a grid that a person laid out, or else those found, under any map's names."""
+        name = self.slide.name
+        found = _named(grid) if grid else find_cores(self.survey.tissue, self._analyzer.pixel_size, name)
         controls = shapely.union_all([r.geometry for r in self._outlines if r.role is Role.CONTROL])
         cores = (
             replace(core, patient="", control="Control") if _covers(controls, core.outline) else core
             for core in found.cores
         )
-        return replace(found, cores=tuple(cores))
+        self._layout = replace(found, cores=tuple(cores))
+        if core_map:
+            self._layout = with_map(self._layout, core_map, name, orientation)
+        return self._layout
 
-    def each(
-        self, work: Callable[[Core], T], cores: Sequence[Core]
-    ) -> Generator[T | AllredError, None, None]:
-        """Runs `work` on several cores at once, and yields in order. A core's error costs only that core."""
+    def picture(self) -> bytes:
+        """With the cores as far as `layout` got, so that a person can see why it failed."""
+        return array_picture(self.survey.tissue, self._layout)
 
-        def attempt(core: Core) -> T | AllredError:
+    def in_turns(self, work: Callable[[Core], S]) -> Generator[tuple[Core, S | AllredError], None, None]:
+        """Runs `work` on the layout's cores, several at once. A core's error costs only that core.
+
+        Positive controls go first, so that the other cores can be told whether those have failed.
+        """
+        layout, statuses = self._layout, set[Status]()
+
+        def attempt(core: Core) -> tuple[Core, S | AllredError]:
             try:
-                return work(core)
+                return core, work(core)
             except AllredError as error:
-                return error
+                return core, error
 
-        pool = ThreadPoolExecutor(self._analyzer.workers + min(self.slide.waiting_readers, 2))
-        try:
-            yield from pool.map(attempt, cores)
-        finally:
-            pool.shutdown(cancel_futures=True)
+        with open_executor(None, self._analyzer.workers + min(self.slide.waiting_readers, 2)) as pool:
+            for are_controls in True, False:
+                have_failed = statuses - {Status.INDETERMINATE} == {Status.NEGATIVE}
+                turn = [
+                    replace(
+                        core,
+                        name_flags=tuple(
+                            structs.replace(f, from_image=True) for f in core.name_flags + layout.flags
+                        ),
+                        controls_failed=have_failed and not core.control,
+                    )
+                    for core in layout.cores
+                    if core.outline and _must_stain(core.control) is are_controls
+                ]
+                for core, outcome in pool.map(attempt, turn):
+                    if not isinstance(outcome, AllredError):
+                        statuses.add(outcome.summary.status)
+                    yield core, outcome
 
-    def score(self, core: Core) -> ScoredCore:
+    def score(self, core: Core) -> tuple[Result, Slide]:
+        """The slide is the whole one, with this core's pixels at hand for the report and the thumbnail."""
         if core.outline is None or (box := self._box_around(core.outline)).is_empty:
             raise AllredError(f"Core {core.name} lies outside {self.slide.name}. Check the grid.")
         regions = list(self._regions_in(core.outline))
-        flags = core.flags
+        flags = list(core.flags)
         if not has_role(regions, Role.INCLUDE):
-            regions, flags = [Region(core.outline, f"Core {core.name}"), *regions], (*flags, _WHOLE_CORE)
+            regions.insert(0, Region(core.outline, f"Core {core.name}"))
+            flags.append(_WHOLE_CORE)
         held = HeldSlide(self.slide, box)
         window = Window(held, box)
         moved = [
@@ -100,7 +131,16 @@ class Microarray:
         ]
         survey = self._survey_of(window, box, translate(core.outline, -box.left, -box.top))
         result = self._analyzer.of_core(window, survey).analyze(moved)
-        return ScoredCore(self._on_slide(result, box, core, flags), held)
+        if core.controls_failed:
+            flags.insert(0, failed_controls(result.counts))
+            if result.allred and flags[0].declines:
+                result = assess(
+                    result.cells,
+                    result.outlines(),
+                    result.run,
+                    [flags.pop(0), *(f for f in result.flags if f.from_image)],
+                )
+        return self._on_slide(result, box, core, [*flags, *core.name_flags]), held
 
     def _box_around(self, outline: BaseGeometry) -> Box:
         """Tight, so that the networks see glass around the core instead of its neighbours."""
@@ -154,6 +194,18 @@ class Microarray:
             ),
             overview=self._locator,
         )
+
+
+def check_frame_is_stated(file: RegionFile) -> None:
+    if file.rivals:
+        raise AllredError(
+            f"{file.path.name} does not state its frame, which could shift cores. Give --roi-frame."
+        )
+
+
+def _must_stain(control: str) -> bool:
+    """Only a core that the map calls positive: liver, say, is there to be negative."""
+    return bool(re.search(r"(?i)(?<![a-z])pos(itive)?(?![a-z])|\+", control))
 
 
 def _covers(area: BaseGeometry, outline: BaseGeometry | None) -> bool:

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from allred.display import names_text
 from allred.errors import AllredError
 from allred.flags import Code, Flag
-from allred.study.arrays.core_map import CoreMap, Slot
+from allred.study.arrays.core_map import CoreMap, Orientation, Slot
 from allred.study.arrays.layout import EMPTY_LINE, LONE_EDGE, Core, Layout, line_counts, lone_edges
-from allred.study.arrays.map_orientation import Orientation
 from allred.study.arrays.names import natural_order
 
 Pairing = dict[int, int]

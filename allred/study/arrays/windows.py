@@ -14,11 +14,8 @@ _MOST_HELD_PX = 40_000_000
 class _Over:
     def __init__(self, slide: Slide, box: Box) -> None:
         self._slide, self._box = slide, box
-        self.name, self.pixel_size, self.bounds_origin_px = (
-            slide.name,
-            slide.pixel_size,
-            slide.bounds_origin_px,
-        )
+        self.name, self.pixel_size = slide.name, slide.pixel_size
+        self.bounds_origin_px = slide.bounds_origin_px
         self.notes: Mapping[str, str] = slide.notes
         self.width_px, self.height_px, self.waiting_readers = slide.width_px, slide.height_px, 0
 
