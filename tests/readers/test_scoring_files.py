@@ -9,10 +9,10 @@ import shapely
 from shapely.geometry import mapping
 from typer.testing import CliRunner
 
-from allred import AllredError, Settings, analyze
+from allred import AllredError, Region, Settings, analyze
 from allred.cli import app
 from allred.slides.synthetic import draw_slide
-from tests.readers.images import write_ome
+from tests.readers.images import write_ndpi, write_ome
 
 ONE_WORKER = Settings(workers=1)
 SQUARE_PIXELS = {"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.5}
@@ -83,6 +83,22 @@ def test_a_cohort_finds_a_file_that_states_its_frame_and_notices_a_change_of_fra
     outline.rename(tmp_path / "a [1].WKT")
     assert mean_y_px() > 576 - 250
     assert mean_y_px("--roi-frame", "top-left") < 250
+
+
+def test_an_ndpa_outline_holds_the_nuclei_that_it_was_drawn_around(drawn, tmp_path):
+    image = write_ndpi(tmp_path / "slide.ndpi", drawn.pixels, 0.5, (4_000_000, -900_000))
+    outline = shapely.Polygon([(90, 90), (680, 110), (110, 400)])
+    points = "".join(
+        f"<point><x>{(x - 384) * 500 + 4_000_000}</x><y>{(y - 288) * 500 - 900_000}</y></point>"
+        for x, y in outline.exterior.coords
+    )
+    (ndpa := tmp_path / "slide.ndpi.ndpa").write_text(
+        '<annotations><ndpviewstate><title>Tumeur</title><annotation type="freehand">'
+        f"<pointlist>{points}</pointlist></annotation></ndpviewstate></annotations>"
+    )
+    cells = analyze(image, ndpa, Settings(workers=1, meanings=("Tumeur=Tumor",))).cells
+    assert len(cells) > 30
+    assert np.array_equal(cells.y_px, scored(image, [Region(outline)]).cells.y_px)
 
 
 def test_regions_on_glass_and_off_the_slide_are_reported_not_negative(drawn, tmp_path):
