@@ -31,8 +31,6 @@ def logit_shift(found: Columns, margin: Values, pixel_size: PixelSize) -> Values
     if not is_lesson.any():
         return np.zeros_like(margin)
 
-    sign = np.where(is_tumor, 1, -1)
-    shortfall = np.where(is_lesson, 1, np.minimum(sign * margin, 1)) - sign * margin
     # The other nuclei hold on to their calls, so one kind of example moves only what looks like it.
     sets = [
         (_some(among & (is_tumor == kind)), weight)
@@ -42,7 +40,31 @@ def logit_shift(found: Columns, margin: Values, pixel_size: PixelSize) -> Values
     rows = np.concatenate([chosen for chosen, _ in sets])
     weights = np.concatenate([np.full(len(chosen), weight / max(1, len(chosen))) for chosen, weight in sets])
     looks = _looks(found, pixel_size)
-    return looks @ _fitted(looks[rows] * sign[rows, None], shortfall[rows], weights)
+    return looks @ refit(
+        looks[rows], margin[rows], is_tumor[rows], is_lesson[rows], weights, TUNING.refit_ridge
+    )
+
+
+def refit(
+    looks: Values, margin: Values, is_tumor: Mask, is_lesson: Mask, weights: NDArray, ridge: float
+) -> Values:
+    """A weight for each look, that moves the lessons clear of the limit and keeps the others on their side.
+
+    The loss grows only linearly, so that a large patch that was called wrongly can be outvoted.
+    """
+    from scipy.optimize import minimize
+
+    sign = np.where(is_tumor, 1, -1)
+    signed_looks = looks * sign[:, None]
+    shortfall = np.where(is_lesson, 1, np.minimum(sign * margin, 1)) - sign * margin
+
+    def loss(change: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        missed = (shortfall - signed_looks @ change).clip(0)
+        smooth = np.hypot(missed, 0.5)
+        slope = 2 * ridge * change - (weights * missed / smooth) @ signed_looks
+        return weights @ smooth + ridge * change @ change, slope
+
+    return minimize(loss, np.zeros(looks.shape[1]), jac=True, method="L-BFGS-B").x.astype(np.float32)
 
 
 def _some(mask: Mask) -> NDArray[np.intp]:
@@ -62,16 +84,3 @@ def _looks(found: Columns, pixel_size: PixelSize) -> Values:
     looks[:-3] /= np.sqrt(variance[:-2].sum())
     looks[-3:-1] *= TUNING.nucleus_look_weight / np.sqrt(variance[-2:, None])
     return looks.T
-
-
-def _fitted(signed_looks: NDArray[np.floating], shortfall: NDArray, weights: NDArray) -> Values:
-    """The loss grows only linearly, so that a large patch that was called wrongly can be outvoted."""
-    from scipy.optimize import minimize
-
-    def loss(change: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-        missed = (shortfall - signed_looks @ change).clip(0)
-        smooth = np.hypot(missed, 0.5)
-        slope = 2 * TUNING.refit_ridge * change - (weights * missed / smooth) @ signed_looks
-        return weights @ smooth + TUNING.refit_ridge * change @ change, slope
-
-    return minimize(loss, np.zeros(signed_looks.shape[1]), jac=True, method="L-BFGS-B").x.astype(np.float32)

@@ -1,4 +1,4 @@
-"""Learns what people call tumour: a logistic regression on top of the tissue network's answer."""
+"""Learns what people call tumour: the refit that examples make on one image, made once for all."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
-from scipy.optimize import minimize
-from scipy.special import expit
 
 from allred.methods.default.maps import logit
 from allred.methods.default.neighbours import Neighbours
 from allred.methods.default.parameters import Parameters
+from allred.methods.default.refitting import refit
 from allred.methods.default.taught import WEIGHTS, described
 from allred.methods.default.tumor import tumor_limits
 from allred.methods.default.tuning import TUNING
@@ -20,8 +19,10 @@ from allred.training.teaching.measured import Measured
 MIN_NUCLEI = 10
 _MOST_ROWS = 1000
 """Of each kind from one slide, so that a large one does not decide alone."""
-_STIFFNESS = 10.0
+_STIFFNESS = 30.0
 """Holds the weights near the starting model's."""
+_CLEAR_LOGITS = 3
+"""Labelled nuclei are moved this far past the limit, so that those of other slides get past it too."""
 _UNLABELLED_SHARE = 0.2
 """Unlabelled nuclei keep the starting model's answer, with this share of the labels' weight."""
 _MOST_WEIGHTS = 1, 2, 5
@@ -44,27 +45,20 @@ def with_tumor_weights(slides: Sequence[Measured], start: Parameters) -> Paramet
     inputs, margin, said = map(
         np.concatenate, zip(*(s.remembered(_rows, untaught) for s in slides), strict=True)
     )
-    counts, labelled = np.bincount(said + 1, minlength=3), (said >= 0).sum()
     prior = np.array(start.tumor_weights or np.zeros(WEIGHTS))
-    if (said == (margin + inputs @ prior < 0)).sum() < max(MIN_NUCLEI, _LEAST_WRONG_SHARE * labelled):
+    margin, is_labelled = margin + inputs @ prior, said >= 0
+    if (said == (margin < 0)).sum() < max(MIN_NUCLEI, _LEAST_WRONG_SHARE * is_labelled.sum()):
         return start  # it agrees with them already
-    shares = np.array([_UNLABELLED_SHARE, 0.5, 0.5]) * labelled / counts.clip(1)
-    weight = np.minimum(shares, _MOST_WEIGHTS)[said + 1]
-    target = np.where(said < 0, expit(margin + inputs @ prior), said)
-    inputs = inputs.astype(float)
-
-    def loss(weights: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-        logits, moved = margin + inputs @ weights, weights - prior
-        return (
-            weight @ (np.logaddexp(0, logits) - target * logits) + _STIFFNESS * moved @ moved / 2,
-            (weight * (expit(logits) - target)) @ inputs + _STIFFNESS * moved,
-        )
-
-    def curvature(weights: NDArray[np.float64]) -> NDArray[np.float64]:
-        share = expit(margin + inputs @ weights)
-        return (inputs.T * (weight * share * (1 - share))) @ inputs + _STIFFNESS * np.eye(len(prior))
-
-    fitted = minimize(loss, prior, jac=True, hess=curvature, method="trust-exact", tol=0.01).x
+    shares = (
+        np.array([_UNLABELLED_SHARE, 0.5, 0.5])
+        * is_labelled.sum()
+        / np.bincount(said + 1, minlength=3).clip(1)
+    )
+    weights = np.minimum(shares, _MOST_WEIGHTS)[said + 1]
+    is_tumor = np.where(is_labelled, said > 0, margin >= 0)
+    fitted = prior + _CLEAR_LOGITS * refit(
+        inputs, margin / _CLEAR_LOGITS, is_tumor, is_labelled, weights, _STIFFNESS
+    )
     return replace(start, tumor_weights=tuple(fitted.round(4).tolist()))
 
 
