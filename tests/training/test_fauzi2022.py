@@ -22,7 +22,7 @@ from allred.methods.runtime import onnx_network, torch_network, trained_module
 from allred.scoring import Allred, Counts, allred_score
 from allred.settings import MethodName
 from allred.training.fauzi2022 import classification, regression
-from allred.training.fauzi2022.colour_rule import fitted_colour_rule
+from allred.training.fauzi2022.classification import fitted_colour_rule
 from tests.training.sets import drawn, run, write_set, write_table
 
 METHOD = MethodName.FAUZI2022

@@ -9,6 +9,11 @@ from allred.training.default.dice import Dice
 
 def scan(density: Tensor, defocused_share: Tensor, dice: Dice) -> Tensor:
     """N x rows x columns x 3 codes."""
+    return encode(-scanned_light(density, defocused_share, dice).log10()).permute(0, 2, 3, 1)
+
+
+def scanned_light(density: Tensor, defocused_share: Tensor, dice: Dice) -> Tensor:
+    """As a share of the light through glass."""
     light = torch.pow(10.0, -density)
     is_defocused = dice.chance(defocused_share)
     is_sharpened = dice.chance(0.6) * (1 - is_defocused)  # warping has softened every crop
@@ -28,5 +33,4 @@ def scan(density: Tensor, defocused_share: Tensor, dice: Dice) -> Tensor:
     light = light.clamp(min=0) ** (dice.log_uniform(0.7, 1.6) ** dice.chance(0.5))
     # The white point is only estimated, least well in a field without glass.
     white = dice.uniform(0.975, 1.025, 3) * (1 + dice.uniform(-0.12, 0.05) * dice.chance(0.4))
-    light = ((light + grain) * white).clamp(min=1 / 240)
-    return encode(-light.log10()).permute(0, 2, 3, 1)
+    return ((light + grain) * white).clamp(min=1 / 240)

@@ -8,15 +8,14 @@ from allred.methods.fauzi2022.networks import Grader, Regressor
 from allred.methods.fauzi2022.parameters import BLOCK_PX, GRADER, PATCH_PX, REGRESSOR, Parameters
 from allred.methods.model_folder import ModelFolder
 from allred.methods.runtime import trained_module
+from allred.training.default.fitting import device
 from allred.training.examples import Example, Fitted
 from allred.training.export import network_files
 from allred.training.fauzi2022 import classification, regression
-from allred.training.fauzi2022.colour_rule import fitted_colour_rule
 
 
 def fit(examples: Sequence[Example], start: ModelFolder | None, seed: int) -> Fitted:
     """Without a start, the paper's recipe and limits; with one, a short run that also moves the limits."""
-    device = "cuda" if torch.cuda.is_available() else "cpu"
     blocks, grades = classification.graded_blocks(examples)
     with torch.random.fork_rng():
         torch.manual_seed(seed)
@@ -25,21 +24,16 @@ def fit(examples: Sequence[Example], start: ModelFolder | None, seed: int) -> Fi
             parameters, schedules = Parameters(), (regression.FROM_SCRATCH, classification.FROM_SCRATCH)
             classification.set_normalisation(grader, blocks, grades)
         else:
-            parameters = fitted_colour_rule(
-                classification.centres(blocks), grades, start.parameters(Parameters)
-            )
+            centres = classification.centres(blocks)
+            parameters = classification.fitted_colour_rule(centres, grades, start.parameters(Parameters))
             schedules = regression.CONTINUED, classification.CONTINUED
             trained_module(start, REGRESSOR, regressor)
             trained_module(start, GRADER, grader)
-        classification.train(grader, blocks, grades, schedules[1], device)
-        regression.train(regressor, examples, schedules[0], device)
-    return Fitted(parameters, exported(regressor, grader))
-
-
-def exported(regressor: Regressor, grader: Grader) -> dict[str, bytes]:
-    def batch(side_px: int) -> torch.Tensor:
-        return torch.zeros((1, side_px, side_px, 3), dtype=torch.uint8)
-
-    return network_files(REGRESSOR, regressor, batch(PATCH_PX)) | network_files(
-        GRADER, grader, batch(BLOCK_PX)
+        classification.train(grader, blocks, grades, schedules[1], device())
+        regression.train(regressor, examples, schedules[0], device())
+    patch, block = (
+        torch.zeros((1, side_px, side_px, 3), dtype=torch.uint8) for side_px in (PATCH_PX, BLOCK_PX)
+    )
+    return Fitted(
+        parameters, network_files(REGRESSOR, regressor, patch) | network_files(GRADER, grader, block)
     )

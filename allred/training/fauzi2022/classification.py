@@ -1,17 +1,18 @@
-"""Trains the weak, moderate or strong network (section 2.3)."""
+"""Fits the colour rule (section 2.2), and the weak, moderate or strong network (section 2.3)."""
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 import torch
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from allred.methods.fauzi2022.blocks import blocks_at
+from allred.methods.fauzi2022.blocks import blocks_at, weighted_hue_and_value
 from allred.methods.fauzi2022.networks import Grader
-from allred.methods.fauzi2022.parameters import BLOCK_PX
+from allred.methods.fauzi2022.parameters import BLOCK_PX, Parameters
 from allred.scoring import Grade
 from allred.training.examples import UNGRADED, Example
-from allred.training.fauzi2022.padding import padded_rgb
 
 FROM_SCRATCH = np.concatenate([np.full(10, 1e-2), np.logspace(-2, -4, 590)])
 """The learning rate of each epoch."""
@@ -22,23 +23,43 @@ _EPOCH_BLOCKS_OF_A_GRADE = 400
 _BATCH = 100
 _CROP_SHIFT_PX = 2
 _LOOSE_BLOCK_PX = BLOCK_PX + 2 * _CROP_SHIFT_PX
-_MAX_BLOCKS = 100_000
+_HUE_AND_VALUE_SCALE = 112
+_CHUNK = 4096
 
 
 def graded_blocks(examples: Sequence[Example]) -> tuple[NDArray[np.uint8], NDArray[np.int8]]:
-    """A block with room for cropping at each graded dot, or at an even share of very many, and the grades."""
-    every = 1 + sum(np.count_nonzero(example.grade != UNGRADED) for example in examples) // _MAX_BLOCKS
+    """A block with room for cropping at each graded dot, and the grades."""
     blocks, grades = [], []
     for example in examples:
-        rows = np.concatenate([np.flatnonzero(example.grade == grade)[::every] for grade in Grade])
+        rows = example.grade != UNGRADED
         x_px, y_px = example.x_px[rows] + BLOCK_PX, example.y_px[rows] + BLOCK_PX
-        blocks.append(blocks_at(padded_rgb(example, BLOCK_PX), x_px, y_px, _LOOSE_BLOCK_PX))
+        # With glass around it, as the tile loop shows the edge of an image.
+        padded = cv2.copyMakeBorder(
+            example.rgb, *(BLOCK_PX,) * 4, cv2.BORDER_CONSTANT, value=example.colour.white_rgb
+        )
+        blocks.append(blocks_at(np.asarray(padded, np.uint8), x_px, y_px, _LOOSE_BLOCK_PX))
         grades.append(example.grade[rows])
     return np.concatenate(blocks), np.concatenate(grades)
 
 
 def centres(blocks: NDArray[np.uint8]) -> NDArray[np.uint8]:
     return blocks[:, _CROP_SHIFT_PX:-_CROP_SHIFT_PX, _CROP_SHIFT_PX:-_CROP_SHIFT_PX]
+
+
+def fitted_colour_rule(blocks: NDArray[np.uint8], grades: NDArray[np.int8], start: Parameters) -> Parameters:
+    """The whole-number limits that call the fewest dots wrongly; among equals, those nearest the start.
+
+    The paper found its own by such an experiment.
+    """
+    chunks = [weighted_hue_and_value(blocks[row : row + _CHUNK]) for row in range(0, len(blocks), _CHUNK)]
+    hue, value = np.concatenate(chunks, axis=1)
+    limits = np.arange(_HUE_AND_VALUE_SCALE + 1)
+    # Calling a dot negative costs an error if it is positive, and saves one if it is not.
+    cost, *_ = np.histogram2d(hue, value, (limits, limits), weights=np.where(grades == Grade.N, -1, 1))
+    errors = cost[::-1, ::-1].cumsum(axis=0).cumsum(axis=1)[::-1, ::-1]
+    best = np.argwhere(errors == errors.min())
+    hue_limit, value_limit = best[np.hypot(*(best - (start.hue_limit, start.value_limit)).T).argmin()]
+    return replace(start, hue_limit=float(hue_limit), value_limit=float(value_limit))
 
 
 def set_normalisation(grader: Grader, blocks: NDArray[np.uint8], grades: NDArray[np.int8]) -> None:
@@ -52,7 +73,7 @@ def train(
     blocks: NDArray[np.uint8],
     grades: NDArray[np.int8],
     rates: NDArray[np.floating],
-    device: str,
+    device: torch.device,
 ) -> None:
     pixels, classes = (
         torch.from_numpy(blocks).to(device),

@@ -1,20 +1,26 @@
-"""Trains the network that regresses the score map (section 2.1)."""
+"""Trains the network that regresses the score map (section 2.1), on the default method's re-stained crops."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 from torch.nn import functional
 
 from allred.methods.fauzi2022.networks import Regressor
 from allred.methods.fauzi2022.parameters import PATCH_PX, SCORE_RADIUS_PX, STRIDE_PX
+from allred.training.default.crops import Atlas, Sizes
+from allred.training.default.dice import Dice
+from allred.training.default.learning import adam_stepper
+from allred.training.default.planes import Plane, Source, planes_of
+from allred.training.default.restaining import restain
+from allred.training.default.scanning import scanned_light
 from allred.training.examples import Example
-from allred.training.fauzi2022.padding import padded_rgb
-from allred.training.fauzi2022.stain_jitter import jittered
 
 
 class Schedule(NamedTuple):
@@ -29,81 +35,56 @@ CONTINUED = Schedule(steps=400, crops=12, rate=3e-4)
 
 # A crop is a batch of 33 x 33 overlapping patches that share their convolutions.
 _CROP_PX = 192
-_ZOOM_RANGE = (0.8, 1.3)
-_MARGIN_PX = 64
+_SHRINKING = 2
+"""Stains are painted at about the default method's pixel size."""
+_SIZES = Sizes((0.78, 1.25), (1, 1), 0)
+_RESTAINED_SHARE = 0.5
 _SHARPNESS = 3.0
-_DISTANCE_STEPS = 4
-"""To a pixel, so that a distance fits in a byte."""
-_NOT_ANNOTATED = 255
 
 
-def score_of(distance_px: torch.Tensor) -> torch.Tensor:
+def score_of(distance_px: Tensor) -> Tensor:
     """1 on a dot, falling exponentially to 0 at the radius."""
     return torch.expm1(_SHARPNESS * (1 - distance_px / SCORE_RADIUS_PX).clamp(min=0)) / math.expm1(_SHARPNESS)
 
 
-def train(regressor: Regressor, examples: Sequence[Example], schedule: Schedule, device: str) -> None:
-    crops = _Crops(examples, device)
-    regressor.to(device).train()
-    optimiser = torch.optim.AdamW(regressor.parameters(), weight_decay=0.02, fused=True)
-    rates = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, schedule.rate, schedule.steps, pct_start=0.1, cycle_momentum=False
-    )
+def train(
+    regressor: Regressor, examples: Sequence[Example], schedule: Schedule, device: torch.device
+) -> None:
+    atlas = Atlas([_field(str(number), example) for number, example in enumerate(examples)], device)
+    dice = Dice(schedule.crops, _CROP_PX // _SHRINKING, device)
+    step = adam_stepper(regressor.to(device).train(), schedule.steps, schedule.rate)
     for _ in range(schedule.steps):
-        pixels, scores, is_known = crops.draw(schedule.crops)
-        squared_errors = (regressor(pixels) - scores).square() * is_known
-        optimiser.zero_grad()
-        (squared_errors.sum() / is_known.sum().clamp(min=1)).backward()
-        optimiser.step()
-        rates.step()
-
-
-class _Crops:
-    """Random views of the fields, with the score at the centre of each patch."""
-
-    def __init__(self, examples: Sequence[Example], device: str) -> None:
-        self._fields = [torch.from_numpy(_with_distances(example)).to(device) for example in examples]
-        self._sizes_px = np.array([field.shape[:2] for field in self._fields])
-        # By dots more than by area, since many fields are mostly glass or fat.
-        shares = np.sqrt([len(example.x_px) * np.count_nonzero(example.annotated) for example in examples])
-        self._shares = shares / shares.sum()
-        self._random = np.random.default_rng(int(torch.randint(2**31, ())))
-
-    def draw(self, count: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        random = self._random
-        zoom = math.exp(random.uniform(*np.log(_ZOOM_RANGE)))
-        side_px = round(_CROP_PX / zoom)
-        chosen = random.choice(len(self._fields), count, p=self._shares)
-        corners = random.integers(self._sizes_px[chosen] - side_px + 1).tolist()
-        crops = torch.stack(
-            [
-                self._fields[index][top : top + side_px, left : left + side_px]
-                for index, (top, left) in zip(chosen, corners, strict=True)
-            ]
+        crops = atlas.crops(dice, _SIZES)
+        truth = restain(crops, atlas.artefacts(dice), dice, favours_tumor=False)
+        # This method reads the scanner's own colours, in which glass is seldom quite white.
+        rgb = (scanned_light(truth.density, crops.defocused_share, dice) * dice.uniform(225, 255)).clamp(
+            max=255
         )
-        crops = torch.rot90(
-            crops.flip(1) if random.random() < 0.5 else crops, int(random.integers(4)), (1, 2)
-        )
-        planes = torch.cat([crops, crops[..., 3:] == _NOT_ANNOTATED], dim=3).permute(0, 3, 1, 2).float()
-        planes = functional.interpolate(planes, (_CROP_PX, _CROP_PX), mode="bilinear")
-
-        # A patch's centre lies between four pixels.
-        middles = slice(PATCH_PX // 2 - 1, 1 - PATCH_PX // 2)
-        distance, unknown = functional.avg_pool2d(planes[:, 3:, middles, middles], 2, STRIDE_PX).unbind(1)
-        pixels = jittered(planes[:, :3].permute(0, 2, 3, 1))
-        return pixels, score_of(distance * (zoom / _DISTANCE_STEPS)), unknown == 0
+        pixels = functional.interpolate(rgb, _CROP_PX, mode="bilinear").permute(0, 2, 3, 1)
+        scores, weight = _at_patch_centres(truth.centre), _at_patch_centres(truth.centre_weight)
+        step(((regressor(pixels) - scores).square() * weight).sum() / weight.sum().clamp(min=1))
 
 
-def _with_distances(example: Example) -> NDArray[np.uint8]:
-    """RGB and a fourth plane: the distance to the nearest dot, or `_NOT_ANNOTATED`."""
-    height_px, width_px = example.annotated.shape
-    is_undotted = np.ones((height_px, width_px), np.uint8)
-    is_undotted[
-        example.y_px.astype(int).clip(0, height_px - 1), example.x_px.astype(int).clip(0, width_px - 1)
-    ] = 0
-    distance = cv2.distanceTransform(is_undotted, cv2.DIST_L2, cv2.DIST_MASK_PRECISE) * _DISTANCE_STEPS
-    plane = np.where(example.annotated, np.minimum(distance.round(), _NOT_ANNOTATED - 1), _NOT_ANNOTATED)
-    missing_px = math.ceil(_CROP_PX / _ZOOM_RANGE[0]) - min(height_px, width_px)
-    margin_px = max(_MARGIN_PX, math.ceil(missing_px / 2))
-    padded = np.pad(plane.astype(np.uint8), margin_px, constant_values=_NOT_ANNOTATED)
-    return np.dstack([padded_rgb(example, margin_px), padded])
+def _at_patch_centres(plane: Tensor) -> Tensor:
+    """Each lies between four pixels."""
+    edge_px = PATCH_PX // 2 // _SHRINKING - 1
+    return functional.avg_pool2d(plane[:, 0, edge_px:-edge_px, edge_px:-edge_px], 2, STRIDE_PX // _SHRINKING)
+
+
+def _field(name: str, example: Example) -> tuple[NDArray[np.float32], Source]:
+    """Its plane of centres holds the paper's scores."""
+    rgb, annotated = (
+        cv2.resize(image, None, fx=1 / _SHRINKING, fy=1 / _SHRINKING, interpolation=cv2.INTER_AREA)
+        for image in (example.rgb, example.annotated.view(np.uint8))
+    )
+    x_px, y_px = example.x_px / _SHRINKING, example.y_px / _SHRINKING
+    # By dots more than by area, since many fields are mostly glass or fat.
+    source = Source(name, math.sqrt(len(x_px) * annotated.sum()), _RESTAINED_SHARE, has_nuclear_dab=True)
+    small = replace(example, rgb=np.asarray(rgb, np.uint8), annotated=annotated > 0, x_px=x_px, y_px=y_px)
+    planes = planes_of(small, source, np.zeros(annotated.shape, np.int8))
+    height_px, width_px = annotated.shape
+    is_undotted = np.ones_like(annotated)
+    is_undotted[y_px.astype(int).clip(0, height_px - 1), x_px.astype(int).clip(0, width_px - 1)] = 0
+    distance_px = cv2.distanceTransform(is_undotted, cv2.DIST_L2, cv2.DIST_MASK_PRECISE) * _SHRINKING
+    planes[Plane.CENTRE] = score_of(torch.from_numpy(distance_px))
+    return planes, source
