@@ -18,6 +18,19 @@ GradeLimits = Annotated[
     str | None,
     Option("--grade-limits", metavar="W,M,S", help="Set the DAB limits by hand, as in 0.12,0.4,0.6."),
 ]
+StartModel = Annotated[
+    Path | None, Option("--model", metavar="DIR", help="Start from this model, not the shipped one.")
+]
+FineTune = Annotated[
+    bool, Option("--fine-tune", help="Default method: train its networks too, which takes minutes.")
+]
+FromScratch = Annotated[
+    bool, Option("--from-scratch", help="A paper's method: ignore the starting model's weights.")
+]
+GradesFromDab = Annotated[
+    bool, Option("--grades-from-dab", help="Give ungraded dots model-labelled grades from measured DAB.")
+]
+Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="Of the split and the fitting.")]
 
 
 def train(
@@ -25,18 +38,10 @@ def train(
     sets: Annotated[list[Path] | None, Argument(metavar="SET...", help=_SETS_HELP)] = None,
     grade_limits: GradeLimits = None,
     method: common.MethodOption = MethodName.DEFAULT,
-    model: Annotated[
-        Path | None, Option("--model", metavar="DIR", help="Start from this model, not the shipped one.")
-    ] = None,
-    fine_tune: Annotated[
-        bool, Option("--fine-tune", help="Default method: train its networks too, which takes minutes.")
-    ] = False,
-    from_scratch: Annotated[
-        bool, Option("--from-scratch", help="A paper's method: ignore the starting model's weights.")
-    ] = False,
-    grades_from_dab: Annotated[
-        bool, Option("--grades-from-dab", help="Give ungraded dots model-labelled grades from measured DAB.")
-    ] = False,
+    model: StartModel = None,
+    fine_tune: FineTune = False,
+    from_scratch: FromScratch = False,
+    grades_from_dab: GradesFromDab = False,
     mpp: Annotated[
         float | None, Option("--mpp", metavar="UM", help="Pixel size where images.csv gives none.")
     ] = None,
@@ -47,7 +52,7 @@ def train(
     reader: ReaderOption = None,
     meaning: common.MeaningOption = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the model in MODEL_DIR.")] = False,
-    seed: Annotated[int, Option("--seed", metavar="N", min=0, help="Of the split and the fitting.")] = 0,
+    seed: Seed = 0,
     workers: common.WorkersOption = None,
 ) -> None:
     """Make a model folder from your dots, example outlines, or pathologist's scores.

@@ -14,43 +14,38 @@ from allred.tables.points import UNKNOWN, Frame, Points, read_points
 from allred.training.labelled import LabelledSlide, as_reviewed
 
 
-def result_folders(folder: Path) -> list[Path]:
+def corrected_slides(folder: Path, images: Path | None) -> list[LabelledSlide]:
     """The folder itself if it is one image's result, or else those in it that a person has worked on."""
     if (folder / RESULT_JSON).is_file():
-        return [folder]
-    results = [record.parent for record in sorted(folder.glob(f"*/{RESULT_JSON}"))]
+        return [_slide(folder, read_summary(folder / RESULT_JSON), images)]
+    results = {record.parent: read_summary(record) for record in sorted(folder.glob(f"*/{RESULT_JSON}"))}
     # An untouched table may never have been looked at, and would teach the old model's own answers.
-    corrected = [
-        result
-        for result in results
-        if _is_corrected(result, summary := read_summary(result / RESULT_JSON)) or _teaches_otherwise(summary)
+    slides = [
+        _slide(result, summary, images)
+        for result, summary in results.items()
+        if _is_corrected(result, summary) or _teaches_otherwise(summary)
     ]
-    if results and not corrected:
+    if results and not slides:
         raise AllredError(
             f"No {CELLS_CSV} in {folder} has been corrected, and no result has examples or a person's score. "
             "Correct some, or name each image's own folder to use its table as it is."
         )
-    return corrected
+    return slides
 
 
-def corrected_slide(folder: Path, images: Path | None) -> LabelledSlide:
-    summary = read_summary(folder / RESULT_JSON)
+def _slide(folder: Path, summary: Summary, images: Path | None) -> LabelledSlide:
     run = summary.run
     if run.image is None:
         raise AllredError(f"{folder / RESULT_JSON} names no image. Train on results from `allred score`.")
     is_reviewed = _is_corrected(folder, summary) or not _teaches_otherwise(summary)
-    dots = (
-        as_reviewed(read_points(folder / CELLS_CSV, frame=Frame.of(run)))
-        if is_reviewed
-        else Points.of([], [])
-    )
+    dots = read_points(folder / CELLS_CSV, frame=Frame.of(run)) if is_reviewed else Points.of([], [])
     if any(flag.code == EVERY_NUCLEUS_COUNTED.code for flag in summary.flags):
         dots = replace(dots, tumor=np.where(dots.tumor == 1, np.int8(UNKNOWN), dots.tumor))  # nobody said so
     is_square = run.pixel_height_um in (None, run.pixel_size_um)
     return LabelledSlide(
         run.image,
         _image(folder, run.image, images),
-        dots,
+        as_reviewed(dots),
         summary.outlines(),
         run.pixel_size_um if is_square else None,
         percent_positive=summary.percent_positive if _has_own_score(summary) else None,

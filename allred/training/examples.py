@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from allred.slides.slide import Rgb
 from allred.slides.stains import SlideColour
+from allred.tables.points import UNKNOWN
 
-UNGRADED = -1
-UNKNOWN_TYPE = -1
+UNGRADED = UNKNOWN_TYPE = UNKNOWN
 
 
 @dataclass(frozen=True, eq=False)

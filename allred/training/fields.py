@@ -19,8 +19,8 @@ from allred.training.labelled import LabelledSlide
 FIELD_PX = 1024
 CONTEXT_PX = 48
 """Pixels kept around a field, so that a nucleus on its edge is whole."""
-BUDGET_PX = 250_000_000
-"""All fields together: a gigabyte, at four bytes a pixel."""
+BUDGET_MM2 = 10.0
+"""Of all fields together. A network's training holds 350 MB for each, whatever its pixel size."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,13 +30,9 @@ class _Field:
     dots: Points
     """In the pixels of the scaled slide."""
 
-    @property
-    def area_px(self) -> int:
-        return self.window.width * self.window.height
-
 
 def cut_examples(
-    slides: Sequence[LabelledSlide], pixel_size_um: float, seed: int, budget_px: int = BUDGET_PX
+    slides: Sequence[LabelledSlide], pixel_size_um: float, seed: int, budget_mm2: float = BUDGET_MM2
 ) -> list[Example]:
     """Every annotated field or, past the budget, a seeded sample in which each image has an equal turn."""
     plans = []
@@ -46,7 +42,9 @@ def cut_examples(
             plans.append(list(_fields(view, labelled)))
 
     examples: list[Example] = []
-    for labelled, fields in zip(slides, _sampled(plans, budget_px, seed), strict=True):
+    for labelled, fields in zip(
+        slides, _sampled(plans, 1e6 * budget_mm2 / pixel_size_um**2, seed), strict=True
+    ):
         if fields:
             with labelled.opened() as slide:
                 examples += _read(*_view(slide, labelled, pixel_size_um), labelled, fields)
@@ -90,14 +88,15 @@ def _fields(view: ScaledSlide, labelled: LabelledSlide) -> Iterator[_Field]:
             yield _Field(core.overlap(view.bounds), core.grown(CONTEXT_PX).overlap(view.bounds), dots[rows])
 
 
-def _sampled(plans: Sequence[Sequence[_Field]], budget_px: int, seed: int) -> list[list[_Field]]:
+def _sampled(plans: Sequence[Sequence[_Field]], budget_px: float, seed: int) -> list[list[_Field]]:
     random = np.random.default_rng(seed)
     queue = sorted(
         (turn + random.random(), image, index)
         for image, fields in enumerate(plans)
         for index, turn in enumerate(random.permutation(len(fields)))
     )
-    spent_px = np.cumsum([plans[image][index].area_px for _, image, index in queue])
+    windows = [plans[image][index].window for _, image, index in queue]
+    spent_px = np.cumsum([window.width * window.height for window in windows])
     chosen = {turn[1:] for turn, spent in zip(queue, spent_px, strict=True) if spent <= budget_px}
     return [
         [field for index, field in enumerate(fields) if (image, index) in chosen]

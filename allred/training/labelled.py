@@ -1,7 +1,7 @@
 """What training is given: slides, and what people said of them in dots, outlines or a score."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -11,6 +11,7 @@ import numpy as np
 from allred.errors import AllredError
 from allred.regions.areas import Membership, Region, Role, has_role
 from allred.scoring import Grade
+from allred.slides.opening import open_slide
 from allred.slides.pixel_size import checked_pixel_size
 from allred.slides.slide import Slide
 from allred.tables.point_set import Points
@@ -41,15 +42,8 @@ class LabelledSlide:
     is_reviewed: bool = False
     """The dots are a model's, corrected, so a nucleus without one was deleted."""
 
-    @contextmanager
-    def opened(self) -> Iterator[Slide]:
-        if isinstance(self.slide, Path):
-            from allred.slides.opening import open_slide
-
-            with open_slide(self.slide) as slide:
-                yield slide
-        else:
-            yield self.slide
+    def opened(self) -> AbstractContextManager[Slide]:
+        return open_slide(self.slide) if isinstance(self.slide, Path) else nullcontext(self.slide)
 
     def with_read(self, read: Read) -> Self:
         """A range of percentages stands for its middle."""

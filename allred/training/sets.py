@@ -5,13 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from allred.errors import AllredError, PixelSizeError
+from allred.regions.frames import named_after
 from allred.regions.region_file import read_regions
 from allred.slides.opening import open_slide
 from allred.slides.pixel_size import checked_pixel_size
 from allred.tables.images import IMAGES_CSV, ImageList
 from allred.tables.manual import Sheet
 from allred.tables.points import Frame, Points, read_points_by_image
-from allred.training.corrected import corrected_slide, result_folders
+from allred.training.corrected import corrected_slides
 from allred.training.labelled import LabelledSlide
 from allred.training.manual_reads import slide_reads
 
@@ -34,8 +35,8 @@ def read_sets(
     for folder in map(Path, folders):
         if (table := folder if folder.is_file() else folder / IMAGES_CSV).is_file():
             slides += _labelled_set(table, pixel_size_um, images, meanings, reader)
-        elif results := result_folders(folder):
-            slides += [corrected_slide(result, images) for result in results]
+        elif worked_on := corrected_slides(folder, images):
+            slides += worked_on
         else:
             raise AllredError(
                 f"{folder} is neither a labelled set (a folder with {IMAGES_CSV}) nor a "
@@ -85,9 +86,7 @@ def _region_files(folder: Path, names: Sequence[str]) -> dict[str, Path]:
             images_called.setdefault(called.casefold(), set()).add(name)
     files: dict[str, Path] = {}
     for file in sorted((folder / REGIONS_FOLDER).glob("[!.]*")):
-        # A name such as case.cytomine.wkt also says which way y points.
-        stem = file.stem.casefold()
-        fitting = images_called.get(stem) or images_called.get(Path(stem).stem, set())
+        fitting = images_called.get(named_after(file).casefold(), set())
         if len(fitting) != 1 or fitting <= files.keys():
             raise AllredError(
                 f"{file} is not the one region file of one image in {IMAGES_CSV}. Name it after its "

@@ -6,6 +6,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from itertools import compress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import msgspec
 import numpy as np
@@ -20,16 +21,16 @@ from allred.methods.model_folder import ModelFolder
 from allred.scoring import Counts
 from allred.settings import MethodName, Settings
 from allred.training import split, teaching
-from allred.training.destination import staged_folder
+from allred.training.destination import check_destination, install
 from allred.training.examples import UNGRADED, Fitted
 from allred.training.fields import cut_examples
 from allred.training.held_out import Validation
 from allred.training.labelled import LabelledSlide
 from allred.training.options import TrainingOptions
 from allred.training.pairing import Pairing
-from allred.training.record import RECORD, TrainingRecord
-from allred.training.teaching.measured import Measured, probing
-from allred.training.verdict import judge
+from allred.training.record import RECORD, TrainingRecord, judge
+from allred.training.teaching.faintness import probing
+from allred.training.teaching.measured import Measured
 
 Progress = Callable[[str], None]
 """Told each step as it begins, in a few words."""
@@ -49,9 +50,12 @@ def train(
     options = options or TrainingOptions()
     if options.trains_network and not all(map(find_spec, ("torch", "onnx", "safetensors"))):
         raise AllredError("Training a network needs PyTorch. Install it with: pip install 'allred[torch]'")
-    with staged_folder(Path(out), options.overwrite) as folder:
-        record = _Training(options, folder, progress or (lambda step: None)).run(slides)
-        (folder / RECORD).write_bytes(msgspec.json.format(msgspec.json.encode(record)) + b"\n")
+    check_destination(Path(out), options.overwrite)
+    with TemporaryDirectory(prefix="allred-model-") as scratch:
+        record = _Training(options, Path(scratch), progress or (lambda step: None)).run(slides)
+        Path(scratch, RECORD).write_bytes(msgspec.json.format(msgspec.json.encode(record)) + b"\n")
+        check_destination(Path(out), options.overwrite)  # training may have taken hours
+        install(Path(scratch), Path(out))
     return record
 
 
@@ -64,7 +68,7 @@ class _Training:
         self._model_labelled_dots = 0
 
     def run(self, given: Sequence[LabelledSlide]) -> TrainingRecord:
-        if self._options.grade_limits_od and not given:
+        if self._options.grade_limits_od and not (given or self._options.fine_tune):
             files, parameters = self._default_base()
             self._write(Fitted(parameters, files))
             return self._record([], [], [], self._changes(parameters))
@@ -103,11 +107,10 @@ class _Training:
         self._progress("Validating the new model")
         after = [slide.pairing(lesson) for slide, lesson in judged]
         start = completed(self._start)
-        if start.files() == files:
-            before = [slide.pairing(start.parameters(Parameters)) for slide, _ in judged]
-        else:
-            again = self._measure([slide.labelled for slide, _ in judged], start)
-            before = [slide.pairing(start.parameters(Parameters)) for slide in again]
+        by_start = [slide for slide, _ in judged]
+        if start.files() != files:
+            by_start = self._measure([slide.labelled for slide in by_start], start)
+        before = [slide.pairing(start.parameters(Parameters)) for slide in by_start]
         record = self._record(list(compress(slides, ~is_held)), before, after, self._changes(taught), model)
         names = [sorted({each.name for each in compress(slides, fold)}) for fold in folds]
         return msgspec.structs.replace(record, folds=names)
@@ -228,11 +231,7 @@ class _Training:
             _require_full_marking(self._pair(model, slides))
         self._progress("Cutting fields")
         start = None if options.from_scratch else model
-        pixel_size_um = (
-            load_method(options.method, start.path).pixel_size_um
-            if start
-            else import_module(f"allred.methods.{options.method}").PIXEL_SIZE_UM
-        )
+        pixel_size_um = load_method(options.method, start.path if start else None).pixel_size_um
         examples = cut_examples(slides, pixel_size_um, options.seed)
         grades = np.concatenate([example.grade for example in examples])
         if not options.fine_tune:
@@ -242,13 +241,11 @@ class _Training:
         if len(grades) < (dots := sum(len(labelled.dots) for labelled in slides)):
             self._notes.append(f"To bound memory, a sample of fields was used: {len(grades)} of {dots} dots.")
         self._progress(f"Fitting on {len(grades)} dots")
-        fit = import_module(f"allred.training.{options.method}").fit
-        return fit(examples, start, options.seed)
+        return import_module(f"allred.training.{options.method}").fit(examples, start, options.seed)
 
     def _write(self, fitted: Fitted) -> ModelFolder:
         model = ModelFolder.write(self._folder, self._options.method, fitted.parameters, fitted.files)
         for name, content in fitted.reports.items():
-            (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self._folder / name).write_bytes(content)
             self._reports.append(name)
         return model

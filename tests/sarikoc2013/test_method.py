@@ -104,6 +104,7 @@ def test_the_shipped_printout_is_of_the_shipped_tree():
         ({}, b"[]", "not a tree"),
         ({}, b'{"classes":["a"],"root":{"type":"class_leaf","examples":1,"label":0}}', "unknown grades"),
         ({"pixel_size_um": 0}, None, "pixel_size_um"),
+        ({"min_area": 100}, None, "unknown field `min_area`"),
     ],
 )
 def test_a_bad_model_is_a_clear_error(tmp_path, parameters, tree, message):

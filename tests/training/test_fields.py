@@ -41,7 +41,7 @@ def test_each_dot_is_in_one_field_on_its_own_pixels(target_um, centre_px, radius
 def test_past_the_budget_every_image_still_has_a_field():
     slides = [spotted("large", side_px=2000), spotted("small", side_px=300)]
 
-    examples = cut_examples(slides, 0.25, seed=0, budget_px=4_000_000)
+    examples = cut_examples(slides, 0.25, seed=0, budget_mm2=0.25)
 
     assert sum(example.annotated.size for example in examples) <= 4_000_000
     assert {example.image for example in examples} == {"large", "small"}

@@ -18,9 +18,9 @@ from allred.slides.synthetic import draw_slide
 from allred.training import trainer
 from allred.training.held_out import Validation
 from allred.training.labelled import LabelledSlide
+from allred.training.record import judge
 from allred.training.sets import read_sets
 from allred.training.teaching import measured
-from allred.training.verdict import judge
 from benchmarks import training as benchmark
 from tests.training.sets import faded, run, write_table
 

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 import shapely
@@ -73,6 +74,14 @@ def test_a_region_file_is_found_by_its_images_name(own_set):
 
     (own_set / "regions" / "one.wkt").write_text(shapely.box(0, 0, 100, 100).wkt)
     with pytest.raises(AllredError, match=r"one\.wkt is not the one region file"):
+        read_sets([own_set])
+
+
+def test_the_regions_of_an_unlisted_image_are_not_given_to_one_of_a_shorter_name(own_set):
+    (own_set / "regions").mkdir()
+    (own_set / "regions" / "1.2.wkt").write_text(shapely.box(0, 0, 100, 100).wkt)
+
+    with pytest.raises(AllredError, match=r"1\.2\.wkt is not the one region file"):
         read_sets([own_set])
 
 
@@ -165,6 +174,32 @@ def test_a_few_dots_on_a_whole_image_do_not_train_a_detector(tmp_path):
 def test_options_that_make_no_sense_are_refused_before_any_work(tmp_path, options):
     with pytest.raises(AllredError, match="default"):
         run("train", tmp_path / "absent", "--out", tmp_path / "model", *options)
+
+
+def test_limits_alone_do_not_pass_for_a_fine_tuning(tmp_path):
+    with pytest.raises(AllredError, match="No image has a dot"):
+        run("train", "--grade-limits", "0.1,0.4,0.6", "--fine-tune", "--out", tmp_path / "model")
+
+
+def test_the_folder_itself_is_not_replaced(tmp_path, monkeypatch):
+    """It may be the working folder, or a container's volume."""
+    monkeypatch.chdir(tmp_path)
+
+    run("train", "--grade-limits", "0.1,0.4,0.6", "--out", ".")
+
+    assert ModelFolder.open(Path()).manifest.parameters["grade_limits_od"] == [0.1, 0.4, 0.6]
+
+
+def test_another_methods_files_leave_with_its_model(tmp_path):
+    model = shutil.copytree(shipped_model("sarikoc2013"), tmp_path / "model")
+
+    run("train", "--grade-limits", "0.1,0.4,0.6", "--out", model, "--overwrite")
+
+    assert content(model).keys() - ModelFolder.open(model).files().keys() == {
+        "README.md",
+        "model.json",
+        "training.json",
+    }
 
 
 def test_a_moved_image_is_found_with_images_and_another_is_refused(tmp_path):

@@ -8,17 +8,15 @@ import numpy as np
 from allred.cells import Cells
 from allred.errors import AllredError
 from allred.flags import Code, Flag
-from allred.methods.interface import EVERY_NUCLEUS_COUNTED, Columns, Conclusion, Detector, Method
+from allred.methods.interface import EVERY_NUCLEUS_COUNTED, Columns, Conclusion, Detector
 from allred.methods.model_folder import ModelFolder
 from allred.methods.sarikoc2013.features import FEATURES, measure
-from allred.methods.sarikoc2013.segmentation import PIXEL_SIZE_UM, Parameters, otsu_threshold, segment
+from allred.methods.sarikoc2013.segmentation import Parameters, otsu_threshold, segment
 from allred.methods.sarikoc2013.tree import FunctionalTree
 from allred.scoring import Grade
 from allred.settings import Settings
 from allred.slides.slide import PixelSize, Rgb
 from allred.slides.stains import SlideColour
-
-__all__ = ["PIXEL_SIZE_UM", "TREE_FILE", "load", "read_tree"]
 
 TREE_FILE = "tree.json"
 
@@ -55,8 +53,7 @@ class Sarikoc2013:
         return Conclusion(cells, [EVERY_NUCLEUS_COUNTED, _ONE_THRESHOLD])
 
 
-def load(folder: ModelFolder) -> Method:
-    return Sarikoc2013(folder)
+load = Sarikoc2013
 
 
 def read_tree(folder: ModelFolder) -> FunctionalTree:

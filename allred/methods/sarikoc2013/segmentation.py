@@ -13,16 +13,14 @@ from allred.methods.interface import ALIGNMENT_PX
 from allred.slides.slide import Rgb
 from allred.slides.stains import SlideColour
 
-PIXEL_SIZE_UM = 0.25
-
 _GLASS_BRIGHTNESS = 0.945
 _TISSUE_RIM_PX = 8
 """Kept around everything darker than glass, so that nuclei in clear cytoplasm still have a background."""
 _CENTRE_STEPS = 16
 
 
-class Parameters(Struct, frozen=True):
-    pixel_size_um: Annotated[float, Meta(ge=0.05, le=2)] = PIXEL_SIZE_UM
+class Parameters(Struct, frozen=True, forbid_unknown_fields=True):
+    pixel_size_um: Annotated[float, Meta(ge=0.05, le=2)] = 0.25
     disc_diameter_px: Annotated[int, Meta(ge=1, le=64)] = 4
     """A disc 4 pixels across is made of 12 pixels."""
     min_area_px: Annotated[int, Meta(ge=0)] = 300

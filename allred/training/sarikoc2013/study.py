@@ -108,15 +108,16 @@ def selected(nuclei: GradedNuclei, among: Sequence[str] = FEATURES) -> tuple[str
 
 
 def _tree_scores(train: Matrix, grades: Labels, test: Matrix) -> Matrix:
-    names = [str(column) for column in range(train.shape[1])]
-    tree = grow_tree(train, grades, names, CLASSES)
-    return tree.probabilities(dict(zip(names, test.T, strict=True)), len(test))
+    table = _numbered(test)
+    return grow_tree(train, grades, list(table), CLASSES).probabilities(table, len(test))
 
 
 def _c45_scores(train: Matrix, grades: Labels, test: Matrix) -> Matrix:
-    return c45_tree(train, grades).probabilities(
-        {str(n): column for n, column in enumerate(test.T)}, len(test)
-    )
+    return c45_tree(train, grades).probabilities(_numbered(test), len(test))
+
+
+def _numbered(values: Matrix) -> dict[str, Matrix]:
+    return {str(number): column for number, column in enumerate(values.T)}
 
 
 def _folds(grades: Labels, random: np.random.Generator) -> Iterator[tuple[Labels, Labels]]:

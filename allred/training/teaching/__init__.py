@@ -11,9 +11,9 @@ from allred.methods.default.parameters import Parameters
 from allred.settings import MethodName
 from allred.training.held_out import Validation
 from allred.training.split import can_fold, folds
-from allred.training.teaching.faintness import with_peak_limits
+from allred.training.teaching.faintness import probing, with_peak_limits
 from allred.training.teaching.grades import check_grades_rise, with_upper_limits
-from allred.training.teaching.measured import MOST_PEAKS, Measured, probing
+from allred.training.teaching.measured import MOST_PEAKS, Measured
 from allred.training.teaching.stain import (
     MIN_DOTS_ON_A_SIDE,
     check_positives_are_browner,
@@ -24,8 +24,6 @@ from allred.training.teaching.tumor_call import MIN_NUCLEI, with_tumor_weights
 
 # In percent error, and in the tumour call's. Less than this is the noise of a few fields.
 _HARM_PERCENT, _HARM_SHARE = 0.3, 0.02
-
-
 # Chance alone pairs up to a quarter of the dots in a crowded field.
 _LEAST_PAIRED_SHARE = 0.4
 

@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 import shapely
-from msgspec import structs
 
 from allred.methods.default.method import conclude
 from allred.methods.default.parameters import Parameters
@@ -25,19 +24,6 @@ Answer = TypeVar("Answer")
 _CONTEXT_UM = 250
 MOST_PEAKS = 60_000
 _SQUARE_UM = 200
-# Never higher: an unmarked nucleus may only have been passed over.
-PEAK_FACTORS = 1, 0.8, 0.65, 0.5
-_LEAST_PEAK = 0.03
-
-
-def probing(start: Parameters) -> Parameters:
-    """What to measure with, so that any lesson can be tried afterwards."""
-    return structs.replace(with_lower_peaks(start, min(PEAK_FACTORS)), tumor_weights=())
-
-
-def with_lower_peaks(parameters: Parameters, factor: float) -> Parameters:
-    faint, strong = (round(max(factor * peak, min(peak, _LEAST_PEAK)), 4) for peak in parameters.min_centre)
-    return structs.replace(parameters, min_centre=(faint, strong))
 
 
 class Measured:
