@@ -1,7 +1,9 @@
 """`allred cytomine`: the same work as the job, on any generation of server, with a person's API keys."""
 
+from contextlib import AbstractContextManager
+from dataclasses import fields
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option, Typer
 
@@ -9,10 +11,13 @@ from allred.cli import common
 from allred.cli import override as choices
 from allred.cli.train import GradeLimits
 from allred.cli.validate import OnlyMarkerOption, ReaderOption, ValidationOutOption, save_validation
-from allred.cytomine.request import DEFAULT_MAX_POINTS, Request
+from allred.cytomine.request import DEFAULT_MAX_POINTS, IN_THE_VIEWER, Request
 from allred.settings import Marker, MethodName, Settings
-from allred.study.arrays.map_orientation import Orientation
+from allred.study.arrays.core_map import Orientation
 from allred.training.options import TrainingOptions, parse_grade_limits
+
+if TYPE_CHECKING:
+    from allred.cytomine.actions.batch import Batch
 
 app = Typer(
     name="cytomine",
@@ -56,6 +61,34 @@ DryRun = Annotated[bool, Option("--dry-run", help="Write nothing to Cytomine; pr
 Out = Annotated[Path | None, Option("--out", metavar="DIR", help="Keep the files on this machine too.")]
 
 
+def _request(
+    project: int | None = None, image: list[int] | None = None, model: str | None = None, **options: Any
+) -> Request:
+    """Each option is a field of `Settings` or of `Request`. One that is None keeps that field's default."""
+    folder = Path(model) if model and Path(model).is_dir() else None
+    given: dict[str, Any] = {
+        name: tuple(each) if isinstance(each, list) else each
+        for name, each in options.items()
+        if each is not None
+    }
+    settings = {field.name: given.pop(field.name) for field in fields(Settings) if field.name in given}
+    return Request(
+        project=project,
+        images=tuple(image or ()),
+        settings=Settings(model=folder, **settings),
+        stored_model=None if folder else model,
+        **given,
+    )
+
+
+def _working(
+    label: str, host: str | None, as_json: bool = False, **options: Any
+) -> AbstractContextManager["Batch"]:
+    from allred.cli.terminal import working
+
+    return working(host, _request(**options), label, as_json)
+
+
 @app.command()
 def watch(
     host: Host = None,
@@ -65,7 +98,7 @@ def watch(
     ] = None,
     model: Model = None,
     max_points: MaxPoints = DEFAULT_MAX_POINTS,
-    meaning: common.MeaningOption = None,
+    meanings: common.MeaningOption = None,
     workers: common.WorkersOption = None,
 ) -> None:
     """Do what people ask for in the viewer, by giving an outline a term, until stopped.
@@ -76,26 +109,17 @@ def watch(
     Example: allred cytomine watch
     """
     from allred.cli.terminal import connected, log
-    from allred.cytomine.request import IN_THE_VIEWER
     from allred.cytomine.watch import Watcher
     from allred.methods import load_method
     from allred.regions.roles import Vocabulary
 
-    folder = _model_folder(model)
-    load_method(MethodName.DEFAULT, folder)
-    Vocabulary(meaning or ())  # a bad one is refused now, and not at each request
-    request = Request(
-        settings=Settings(model=folder, workers=workers, meanings=tuple(meaning or ())),
-        stored_model=None if folder else model,
-        max_points=max_points,
-        wording=IN_THE_VIEWER,
+    request = _request(
+        model=model, max_points=max_points, meanings=meanings, workers=workers, wording=IN_THE_VIEWER
     )
+    load_method(MethodName.DEFAULT, request.settings.model)
+    Vocabulary(request.settings.meanings)  # a bad one is refused now, and not at each request
     with connected(host, interrupts=False) as gateway:
         Watcher(gateway, request, project or (), log).run()
-
-
-def _model_folder(model: str | None) -> Path | None:
-    return Path(model) if model and Path(model).is_dir() else None
 
 
 @app.command()
@@ -106,12 +130,12 @@ def score(
     region_term: RegionTerm = None,
     exclude_term: ExcludeTerm = None,
     control_term: ControlTerm = None,
-    meaning: common.MeaningOption = None,
+    meanings: common.MeaningOption = None,
     all_tissue: Annotated[
         bool, Option("--all-tissue", help="Score all of an image without regions.")
     ] = False,
-    tma: Annotated[bool, Option("--tma", help="Tissue microarrays: score each core alone.")] = False,
-    tma_map: Annotated[
+    is_array: Annotated[bool, Option("--tma", help="Tissue microarrays: score each core alone.")] = False,
+    core_map: Annotated[
         Path | None, Option("--tma-map", metavar="FILE", exists=True, dir_okay=False, help=_MAP_HELP)
     ] = None,
     orientation: Annotated[
@@ -124,7 +148,7 @@ def score(
     ] = None,
     layer: Layer = None,
     marker: common.MarkerOption = Marker.ER,
-    mpp: common.MppOption = None,
+    pixel_size_um: common.MppOption = None,
     method: common.MethodOption = MethodName.DEFAULT,
     model: Model = None,
     all_nuclei: common.AllNucleiOption = False,
@@ -144,39 +168,10 @@ def score(
 
     Example: allred cytomine score --image 1234 --region-term Tumour
     """
-    from allred.cli.terminal import working
-    from allred.cytomine.actions import score as action
+    is_array = is_array or bool(core_map or orientation)
+    with _working("Scoring", **locals()) as batch:
+        from allred.cytomine.actions import score as action
 
-    folder = _model_folder(model)
-    request = Request(
-        project=project,
-        images=tuple(image or ()),
-        settings=Settings(
-            marker=marker,
-            method=method,
-            model=folder,
-            pixel_size_um=mpp,
-            all_nuclei=all_nuclei,
-            meanings=tuple(meaning or ()),
-            workers=workers,
-        ),
-        stored_model=None if folder else model,
-        region_term=region_term,
-        exclude_term=exclude_term,
-        control_term=control_term,
-        grade_terms=grade_terms or (),
-        all_tissue=all_tissue,
-        is_array=bool(tma or tma_map or orientation),
-        core_map=tma_map,
-        orientation=orientation,
-        max_points=max_points,
-        single_points=single_points,
-        layer=layer,
-        dry_run=dry_run,
-        out=out,
-        scheduler=scheduler,
-    )
-    with working(host, request, "Scoring") as batch:
         action.score(batch)
 
 
@@ -188,7 +183,7 @@ def rescore(
     layer: Layer = None,
     exclude_term: ExcludeTerm = None,
     control_term: ControlTerm = None,
-    meaning: common.MeaningOption = None,
+    meanings: common.MeaningOption = None,
     method: common.MethodOption = MethodName.DEFAULT,
     model: Model = None,
     dry_run: DryRun = False,
@@ -199,22 +194,9 @@ def rescore(
 
     Example: allred cytomine rescore --image 1234
     """
-    from allred.cli.terminal import working
-    from allred.cytomine.actions import rescore as action
+    with _working("Rescoring", **locals()) as batch:
+        from allred.cytomine.actions import rescore as action
 
-    folder = _model_folder(model)
-    request = Request(
-        project=project,
-        images=tuple(image or ()),
-        settings=Settings(method=method, model=folder, workers=workers, meanings=tuple(meaning or ())),
-        stored_model=None if folder else model,
-        exclude_term=exclude_term,
-        control_term=control_term,
-        layer=layer,
-        dry_run=dry_run,
-        out=out,
-    )
-    with working(host, request, "Rescoring") as batch:
         action.rescore(batch)
 
 
@@ -242,15 +224,13 @@ def override(
 
     Example: allred cytomine override --image 1234 --percent 80 --intensity strong
     """
-    from allred.cli.terminal import working
     from allred.cytomine.actions import rescore as action
     from allred.overrides import Decision
 
     what = choices.chosen(lift, percent, intensity, undo)
-    request = Request(
-        images=(image,), core=core, settings=Settings(method=method), layer=layer, dry_run=dry_run, out=out
-    )
-    with working(host, request, "Overriding") as batch:
+    with _working(
+        "Overriding", host, image=[image], core=core, method=method, layer=layer, dry_run=dry_run, out=out
+    ) as batch:
         account = batch.workspace.user.username
         action.rescore(
             batch, Decision(what, f"{by} (account {account})" if by and by.strip() else account, reason)
@@ -265,7 +245,7 @@ def compare(
     layer: Layer = None,
     region_term: RegionTerm = None,
     exclude_term: ExcludeTerm = None,
-    meaning: common.MeaningOption = None,
+    meanings: common.MeaningOption = None,
     method: common.MethodOption = MethodName.DEFAULT,
     radius_um: Annotated[
         float, Option("--radius-um", metavar="UM", help="How far apart two points of one nucleus may be.")
@@ -280,22 +260,11 @@ def compare(
 
     Example: allred cytomine compare --project 12 --layer reader1
     """
-    from allred.cli.terminal import print_figures, working
-    from allred.cytomine.actions import compare as action
-    from allred.evaluation.text import comparison_text
+    with _working("Comparing", **locals()) as batch:
+        from allred.cli.terminal import print_figures
+        from allred.cytomine.actions import compare as action
+        from allred.evaluation.text import comparison_text
 
-    request = Request(
-        project=project,
-        images=tuple(image or ()),
-        settings=Settings(method=method, meanings=tuple(meaning or ())),
-        layer=layer,
-        region_term=region_term,
-        exclude_term=exclude_term,
-        radius_um=radius_um,
-        upload_disagreements=upload_disagreements,
-        dry_run=dry_run,
-    )
-    with working(host, request, "Comparing", keeps_stdout_clear=as_json) as batch:
         if figures := action.compare(batch):
             print_figures(figures, comparison_text(figures), as_json)
 
@@ -316,14 +285,13 @@ def agreement(
 
     Example: allred cytomine agreement --project 12 --property "Manual Allred"
     """
-    from allred.cli.terminal import print_figures, working
-    from allred.cytomine.actions.raters import read_raters
+    from allred.cli.terminal import print_figures
+    from allred.cytomine.actions.typed import read_raters
     from allred.evaluation import agreement as statistics
     from allred.evaluation.text import agreement_text
     from allred.report.atomic import write_atomically
 
-    request = Request(project=project, images=tuple(image or ()), settings=Settings(method=method))
-    with working(host, request, "Reading") as batch:
+    with _working("Reading", host, project=project, image=image, method=method) as batch:
         cases, scores = read_raters(batch.workspace, keys)
     pairs = statistics.agreement(scores)
     print_figures(
@@ -349,11 +317,9 @@ def validate(
 
     Example: allred cytomine validate --project 12 --out validation
     """
-    from allred.cli.terminal import working
     from allred.cytomine.actions import validate as action
 
-    request = Request(project=project, images=tuple(image or ()), settings=Settings(method=method), out=out)
-    with working(host, request, "Reading") as batch:
+    with _working("Reading", host, project=project, image=image, method=method, out=out) as batch:
         validation, files = action.validate(batch, reader, marker)
     save_validation(validation, files, out)
 
@@ -378,8 +344,8 @@ def train(
     ] = False,
     grade_limits: GradeLimits = None,
     reader: ReaderOption = None,
-    meaning: common.MeaningOption = None,
-    mpp: common.MppOption = None,
+    meanings: common.MeaningOption = None,
+    pixel_size_um: common.MppOption = None,
     seed: Annotated[int, Option("--seed", metavar="N", min=0, help="Of the split and the fitting.")] = 0,
     dry_run: DryRun = False,
     out: Out = None,
@@ -390,7 +356,6 @@ def train(
     Example: allred cytomine train --project 12 --region-term "Training field"
     """
     from allred.cli.readout import say
-    from allred.cli.terminal import working
     from allred.cytomine.actions import train as action
 
     chosen = TrainingOptions(
@@ -403,18 +368,21 @@ def train(
         seed=seed,
         workers=workers,
     )
-    request = Request(
+    with _working(
+        "Training",
+        host,
         project=project,
-        images=tuple(image or ()),
-        settings=Settings(method=method, pixel_size_um=mpp, meanings=tuple(meaning or ())),
+        image=image,
+        method=method,
+        pixel_size_um=pixel_size_um,
+        meanings=meanings,
         layer=layer,
         region_term=region_term,
         exclude_term=exclude_term,
-        grade_terms=grade_terms or (),
+        grade_terms=grade_terms,
         dry_run=dry_run,
         out=out,
-    )
-    with working(host, request, "Training") as batch:
+    ) as batch:
         record, name = action.train(batch, chosen, lambda step: say(step, is_error=True), reader)
     say(record.text())
     if dry_run:

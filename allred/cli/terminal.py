@@ -1,6 +1,5 @@
 """The terminal as the shell of work on a Cytomine server."""
 
-import signal
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from msgspec import json
 from typer import Exit
 
 from allred.cli.readout import progress_bar, say
-from allred.cytomine.actions.batch import Batch, Outcome
+from allred.cytomine.actions.batch import Batch, Outcome, on_stop_signals
 from allred.cytomine.keeping import rescue_files
 from allred.cytomine.request import Request
 from allred.cytomine.server.credentials import Credentials
@@ -48,12 +47,8 @@ def connected(host: str | None, interrupts: bool = True) -> Iterator[Gateway]:
         if interrupts:
             raise KeyboardInterrupt
 
-    handlers = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
+    with on_stop_signals(stop):
         yield gateway
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
 
 
 @contextmanager

@@ -23,6 +23,7 @@ WORDING = Wording(
     # The router passes a field to two shells unquoted, so the form takes no free text.
     meanings="the command line's --meaning",
 )
+_HELP = "The Cytomine job; descriptor.json explains its inputs."
 _NUMBER_FIELDS = {"pixel_size_um": WORDING.pixel_size, "max_points": '"Most dots for an image"'}
 _GRADE_FIELDS = [f"term_{name}" for name in GRADE_NAMES.values()]
 
@@ -97,7 +98,7 @@ class Launch:
     """The keys are read first, so that a fault in the form can be reported to the job."""
 
     def __init__(self, arguments: Sequence[str]) -> None:
-        parser = _Parser(prog="run.py", description="The Cytomine job; descriptor.json explains its inputs.")
+        parser = _Parser("run.py", description=_HELP, allow_abbrev=False)
         for name in "cytomine_host", "cytomine_public_key", "cytomine_private_key":
             parser.add_argument(f"--{name}", required=True)
         for name in Form.__struct_fields__:
@@ -128,8 +129,5 @@ class Launch:
 
 
 class _Parser(argparse.ArgumentParser):
-    def __init__(self, prog: str, description: str) -> None:
-        super().__init__(prog, description=description, allow_abbrev=False)
-
     def error(self, message: str) -> NoReturn:
         raise AllredError(f"run.py: {message}. Cytomine starts it; by hand, use `allred cytomine score`.")

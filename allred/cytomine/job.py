@@ -12,7 +12,7 @@ from typing import Any
 
 from msgspec import Struct, json
 
-from allred.cytomine.actions.batch import Batch, Outcome
+from allred.cytomine.actions.batch import Batch, Outcome, on_stop_signals
 from allred.cytomine.form import Form, Launch
 from allred.cytomine.keeping import rescue_files
 from allred.cytomine.server.credentials import Credentials
@@ -52,9 +52,8 @@ class Job:
         self._last_progress = -_PROGRESS_EVERY_S
         self._percent = 0
 
-    def set_status(self, status: int, comment: str, gateway: Gateway | None = None) -> None:
-        gateway = gateway or self.gateway
-        gateway.retried(lambda: self._put(gateway, status, comment))
+    def start(self) -> None:
+        self.gateway.retried(partial(self._put, self.gateway, RUNNING, "Starting"))
 
     def progress(self, share: float, step: str) -> None:
         self._percent = int(100 * share)
@@ -90,9 +89,9 @@ class Job:
         raise _Stopped
 
     def end(self, status: int, comment: str, attempts: int | None = None) -> None:
+        gateway = self.gateway.twin(attempts)  # a signal may have interrupted the other's connection
         try:
-            # A connection of its own, since a signal may have interrupted the other.
-            self.set_status(status, comment, self.gateway.twin(attempts))
+            gateway.retried(partial(self._put, gateway, status, comment))
         except AllredError as error:
             print(f"The job's status could not be set. {error}", flush=True)
 
@@ -113,25 +112,20 @@ def main(arguments: Sequence[str]) -> int:
     except AllredError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1
-    handlers = {number: signal.signal(number, job.stop) for number in (signal.SIGTERM, signal.SIGINT)}
-    try:
-        status, comment = _worked(job, launch, user)
-    except _Stopped:
-        status, comment = FAILED, _STOPPED
-    try:
-        for number in handlers:
-            signal.signal(number, signal.SIG_IGN)
+    with on_stop_signals(signal.SIG_IGN):
+        try:
+            with on_stop_signals(job.stop):
+                status, comment = _worked(job, launch, user)
+        except _Stopped:
+            status, comment = FAILED, _STOPPED
         job.end(status, comment)
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
     print(f"{'Done' if status == SUCCESS else 'Failed'}. {comment}", flush=True)
     return int(status != SUCCESS)
 
 
 def _worked(job: Job, launch: Launch, user: User) -> tuple[int, str]:
     try:
-        job.set_status(RUNNING, "Starting")
+        job.start()
         form = launch.form()
         batch = Batch(Workspace.open(job.gateway, user, form.request()), job)
         _act(form, batch, job)

@@ -26,7 +26,7 @@ class Ontology:
         self._workspace = workspace
         self.names = self._listed()
         """Of each term, by id."""
-        self.planned: list[str] = []
+        self.planned: dict[str, None] = {}
         """The terms that a dry run would have created."""
 
     def picked(self, choice: TermChoice) -> int | None:
@@ -71,7 +71,7 @@ class Ontology:
                 "The project has no ontology for the terms. Ask a project manager to give it one."
             )
         if self._workspace.request.dry_run:
-            self.planned += [name for name in colours if not self._named(name)]
+            self.planned |= dict.fromkeys(name for name in colours if not self._named(name))
             return [self._named(name) or -number for number, name in enumerate(colours, 1)]
         try:
             self._workspace.gateway.retried(partial(self._create, colours))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from allred.settings import DEFAULT_MAX_POINTS, SAME_NUCLEUS_UM, Settings
-from allred.study.arrays.map_orientation import Orientation
+from allred.study.arrays.core_map import Orientation
 
 TermChoice = int | str | None
 """A term's id or name."""

@@ -30,7 +30,7 @@ class _Roles(Struct):
 
 
 class _Membership(Project, frozen=True, kw_only=True):
-    current_user_roles: _Roles | None = None
+    current_user_roles: _Roles
 
 
 class Watcher:
@@ -84,13 +84,11 @@ class Watcher:
         with self._carrying_on("Cytomine"):
             query = {"withCurrentUserRoles": "true"}
             listing = gateway.get("project.json", Listing[_Membership], query).collection
-            managed = {}
-            for project in listing:
-                if project.id in self._projects or not self._projects:
-                    workspace = Workspace(gateway, user, project, replace(self._request, project=project.id))
-                    roles = project.current_user_roles
-                    if roles.admin if roles else workspace.is_manager is not False:
-                        managed[project.id] = workspace
+            managed = {
+                project.id: Workspace(gateway, user, project, replace(self._request, project=project.id))
+                for project in listing
+                if project.current_user_roles.admin and (project.id in self._projects or not self._projects)
+            }
         if managed is None:
             self._desks = {} if gateway.has_met_outage else self._desks
             return

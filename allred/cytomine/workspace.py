@@ -1,6 +1,6 @@
 """One account at work in one project: what is there, and what the account may do."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from http import HTTPStatus
@@ -62,11 +62,7 @@ class Workspace:
 
     @cached_property
     def members(self) -> list[User]:
-        return self._people("user") or self._people("userlayer") or []
-
-    def _people(self, role: str) -> list[User] | None:
-        listing = self.gateway.get_if_served(f"project/{self.project.id}/{role}.json", Listing[User])
-        return listing.collection if listing else None
+        return self.gateway.get(f"project/{self.project.id}/user.json", Listing[User]).collection
 
     @cached_property
     def person(self) -> int:
@@ -83,23 +79,9 @@ class Workspace:
         )
 
     @cached_property
-    def is_manager(self) -> bool | None:
-        """None if the server does not say."""
-        if self.user.admin_by_now:
-            return True
-        managers = self._people("admin")
-        return None if managers is None else any(manager.id == self.user.person for manager in managers)
-
-    def as_permitted(self, publish: Callable[[], T]) -> T:
-        """Publish again as a contributor would, if a restricted project refuses what a manager may do."""
-        try:
-            return publish()
-        except Refused as refusal:
-            is_forbidden = refusal.status == HTTPStatus.FORBIDDEN
-            if not (is_forbidden and self.project.is_restricted and self.is_manager is not False):
-                raise
-        self.is_manager = False
-        return publish()
+    def is_manager(self) -> bool:
+        managers = self.gateway.get(f"project/{self.project.id}/admin.json", Listing[Identified]).collection
+        return bool(self.user.admin_by_now) or any(manager.id == self.user.person for manager in managers)
 
     def require_writable(self) -> None:
         if self.project.is_read_only and not self.is_manager:
@@ -107,7 +89,7 @@ class Workspace:
 
     def may_write_on(self, owner: int | None) -> bool:
         """Whether properties, files and a description may go on an image or annotation of this owner."""
-        return not self.project.is_restricted or owner == self.user.id or self.is_manager is not False
+        return not self.project.is_restricted or owner == self.user.id or self.is_manager
 
 
 def _fetch(gateway: Gateway, what: str, identity: int, kind: type[T]) -> T:

@@ -60,6 +60,54 @@ def test_a_job_declines_the_low_cores_of_an_array_whose_control_failed(lab, imag
 
 
 @pytest.mark.full
+def test_a_correction_gives_no_low_score_while_the_controls_are_unstained(lab, image):
+    lab.attach(image, "new map.csv", b"P1,positive control,P3\nP1,,P4\n")
+    lab.score(image, "--tma", "--single-points").succeeded()
+    outline = cores(lab, image)["A3"]
+    for dot in lab.dots(image):
+        if outline.geometry.contains(dot.geometry):
+            dot.terms = [lab.grade_term("N")]
+    lab.command("rescore", "--image", image).succeeded()
+
+    assert lab.properties_of(outline)["Receptor status (corrected)"] == "Indeterminate"
+    assert "controls are unstained" in lab.descriptions[outline.id]
+    patients = table(lab.files_of(image)["patients.csv"], "patient")
+    assert patients["P3"]["er_status"] == patients["P4"]["er_status"] == "indeterminate"
+    lab.command("override", "--image", image, "--core", "A3", "--lift").succeeded()
+    assert "Cores changed: none" in lab.command("rescore", "--image", image).succeeded().output
+    assert lab.properties_of(outline)["Receptor status (corrected)"] == "Negative"
+
+
+@pytest.mark.full
+def test_an_orientation_stays_with_its_map(lab, image):
+    def status_of(patient):
+        return table(lab.files_of(image)["patients.csv"], "patient")[patient]["er_status"]
+
+    Path("mirrored.csv").write_text("P3,P2,P1\nP5,,P4\n")  # its gap fits either way round
+    score(lab, image, "--tma-map", "mirrored.csv", "--tma-orientation", "mirrored").succeeded()
+    assert status_of("P5") == "low_positive"
+    score(lab, image).succeeded()
+    assert status_of("P5") == "low_positive"
+
+    lab.attach(image, "upright map.csv", b"P1,P2,P3\nP4,,P5\n")
+    score(lab, image).succeeded()
+    assert status_of("P5") == "low_positive"
+
+
+@pytest.mark.full
+def test_a_jobs_array_is_not_replaced_by_one_score_and_its_bare_outlines_are_watched(lab, image):
+    centre = shapely.Point(drawn()[1][0, 2])
+    outline = lab.draw(image, centre.buffer(150))
+    lab.launch(image, tma=True, max_points=50).succeeded()
+    lab.launch(image).failed("scored as an array", '"Microarray"')
+
+    lab.give(outline, lab.add_term("Request done"))
+    lab.launch(image, rescore=True).succeeded()
+    outline.location = image.flipped(centre.buffer(100))
+    lab.launch(image, rescore=True).failed("outlines have changed")
+
+
+@pytest.mark.full
 def test_an_override_stays_with_its_tissue_until_that_result_changes(lab, image):
     score(lab, image).succeeded()
     outlines, override = cores(lab, image), ("override", "--image", image, *OWN_SCORE)

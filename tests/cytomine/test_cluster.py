@@ -29,8 +29,8 @@ def cluster(workers, environment):
 def test_workers_only_read_and_the_loss_of_one_changes_nothing(lab, monkeypatch):
     images = [lab.add_outlined(synthetic(seed=seed))[0] for seed in range(4)]
     reader = lab.add_user("reader")  # the workers' own account, to tell their requests from the writer's
-    sent, on_cluster = [], score._on_cluster
-    monkeypatch.setattr(score, "_on_cluster", lambda tasks, at: sent.append(tasks) or on_cluster(tasks, at))
+    sent, on_cluster = [], score.on_cluster
+    monkeypatch.setattr(score, "on_cluster", lambda tasks, *at: sent.append(tasks) or on_cluster(tasks, *at))
 
     with cluster(2, lab.environment(reader)) as running:
         victims = [worker.pid for worker in running.workers.values()]

@@ -6,7 +6,6 @@ import pytest
 import shapely
 
 from allred.cytomine.publish.ledger import LEDGER_FILE
-from allred.cytomine.server import annotations
 from tests.cytomine.lab import FIGURES, KEYS, TERM_NAMES, counts_text, synthetic
 
 
@@ -72,8 +71,6 @@ def test_a_rerun_removes_only_our_untouched_dots(any_lab):
     relabelled.terms = [lab.add_term("Stroma")]
     moved.location = shapely.Point(moved.location.x + 1, moved.location.y)
     commented.comments = 1
-    if lab.profile.is_bare:  # it has no comments
-        lab.descriptions[commented.id] = "<p>Mitosis?</p>"
     lab.accept(accepted)
     twin = lab.keep(image, lab.manager, leaving[4].location, leaving[4].terms)
     deleted = ours[0]
@@ -146,7 +143,7 @@ def test_a_persons_score_file_and_text_survive_reruns(any_lab):
     assert text.endswith("<p>Seen.</p>")
     assert lab.properties_of(image)["Allred score (manual)"] == "2"
     assert theirs["id"] in lab.files
-    assert [row["filename"] for row in lab.files.values()].count("report.html") == 2 + lab.profile.is_bare
+    assert [row["filename"] for row in lab.files.values()].count("report.html") == 2
 
     lab.descriptions[image.id] = edited = text.replace("PR positive", "PR positive, and I agree")
     lab.score(image).succeeded()
@@ -173,16 +170,6 @@ def test_a_region_that_is_no_longer_scored_loses_its_score(any_lab):
     lab.score(image, "--region-term", "Tumour").succeeded()
     assert lab.properties_of(outline) == {}
     assert lab.properties_of(image).keys() >= FIGURES
-
-
-def test_a_layer_too_large_for_one_reply_is_read_in_strips(any_lab, monkeypatch):
-    lab = any_lab
-    monkeypatch.setattr(annotations, "_PAGE", 40)
-    image, _ = lab.add_outlined()
-    for _ in range(2):
-        lab.score(image).succeeded()
-    assert lab.graded_dots(image) == lab.tumor_nuclei(image)
-    assert len(lab.dots(image)) > 100
 
 
 def test_a_dedicated_account_scores_a_pathologists_outlines(any_lab):

@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from collections import Counter
 from functools import cache
@@ -15,6 +16,8 @@ import pytest
 import shapely
 
 from allred import Region, Settings, analyze
+from allred.cytomine import keeping
+from allred.errors import AllredError
 from allred.scoring import Grade
 from tests.cytomine.lab import FIGURES, KEYS, OUTLINE, QUICK_RETRIES, Lab, counts_text, synthetic
 from tests.standin import PROFILES, Faults, faults, router
@@ -22,7 +25,7 @@ from tests.standin.messages import Refusal, Reply
 
 TIMEOUT_S = 0.4
 EARLIER_OUTLINE = shapely.box(0, 0, 448, 270)
-WAYS = [("grails", True), ("grails-3.0", True), ("bare", True), *((name, False) for name in PROFILES)]
+WAYS = [("grails", True), ("grails-3.0", True), *((name, False) for name in PROFILES)]
 
 
 @cache
@@ -108,6 +111,16 @@ def test_200_faulty_runs(monkeypatch):
 
 def is_batch(request):
     return (request.method, request.path) == ("POST", "annotation.json")
+
+
+def test_a_result_is_rescued_to_a_temporary_folder_if_the_working_directory_is_full(tmp_path, monkeypatch):
+    def write(contents):
+        if any(path.parent.parent == tmp_path for path in contents):
+            raise AllredError("Cannot write.")
+
+    monkeypatch.setattr(keeping, "write_together", write)
+    monkeypatch.setattr("tempfile.tempdir", tempfile.mkdtemp(dir=tmp_path))
+    assert f"saved in {tempfile.tempdir}" in keeping.rescue_files(1, {"result.json": b"{}"})
 
 
 def test_an_unreadable_tile_fails_that_image_alone(lab):

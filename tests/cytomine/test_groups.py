@@ -14,7 +14,6 @@ from allred.cells import Cells
 from allred.cytomine.publish import dots
 from allred.cytomine.publish.ledger import LEDGER_FILE
 from allred.cytomine.publish.marks import all_places
-from allred.cytomine.publish.upload import BatchSize
 from allred.result import Run
 from tests.cytomine.lab import KEYS, Lab
 
@@ -83,22 +82,6 @@ def test_a_layer_stays_small_enough_to_keep_its_colours(count, monkeypatch):
     marks = layout.marks([], {}, lambda annotations: ())
     assert len(all_places(marks)) == count
     assert 600 < len(marks) + len(fields) < 2000
-
-
-@pytest.mark.parametrize(
-    ("seconds", "best"),
-    [
-        (lambda size: size / np.interp(size, [25, 50, 200, 500], [150, 170, 108, 51]), {50}),
-        (lambda size: size / 22, {25, 50}),
-        (lambda size: 0.2 + size / 2000, {3200}),
-        (lambda size: size / 3, {6}),
-    ],
-)
-def test_batches_take_the_size_that_stores_most_without_locking_the_project_for_long(seconds, best):
-    batches = BatchSize(25)
-    for _ in range(12):
-        batches.took(seconds(batches.size))
-    assert batches.size in best
 
 
 def test_the_score_comes_first_then_the_groups_then_the_single_points(any_lab):

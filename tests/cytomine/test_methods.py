@@ -95,8 +95,7 @@ def test_training_says_what_it_lacks(any_lab):
     lab = any_lab
     image = lab.add_image(synthetic())
     words = "train", "--project", lab.project
-    if not lab.profile.is_bare:  # it does not say who is a manager
-        lab.command(*words, user=lab.add_user("contributor")).failed("project manager")
+    lab.command(*words, user=lab.add_user("contributor")).failed("project manager")
     lab.command(*words).failed("No image has manual or corrected dots")
     lab.draw(image, shapely.Point(50, 50), lab.add_term("Weak"))
     lab.command(*words).failed("Annotate another image")

@@ -30,7 +30,7 @@ def scored_and_narrowed(lab):
 def test_an_obsolete_dot_with_a_tag_a_property_a_description_or_a_file_is_kept(any_lab):
     lab = any_lab
     image, (tagged, measured, described, pictured, *_) = scored_and_narrowed(lab)
-    if lab.profile.is_bare or lab.profile.is_monorepo:  # neither has tags that work
+    if lab.profile.is_monorepo:  # its tags do not work
         lab.accept(tagged)
     else:
         lab.tag(tagged)
@@ -130,7 +130,7 @@ def test_a_rescore_after_the_outline_was_redrawn_says_so_and_does_not_label_it(a
     assert "corrected score belongs to an earlier run" in lab.score(image).succeeded().stdout
     assert set(lab.properties_of(image)) == KEYS
     assert "</p><p><strong>Allred (corrected):</strong> Withdrawn" in lab.descriptions[image.id]
-    assert len(lab.files_of(image)) == 4 + lab.profile.is_bare  # it cannot remove a file
+    assert len(lab.files_of(image)) == 4
 
 
 @pytest.mark.full
@@ -146,22 +146,6 @@ def test_a_score_that_a_contributor_cannot_replace_is_pointed_out_and_a_manager_
     [frame] = lab.rectangles(image, contributor)
     assert not lab.properties_of(frame)
     assert "positive" not in lab.descriptions[frame.id]
-
-
-def test_a_managers_job_that_is_refused_the_image_falls_back_on_rectangles(lab):
-    image, outline = lab.add_outlined()
-    lab.project.is_restricted = True
-
-    def owners_only(request, serve):
-        place = f"{request.path} {request.query}"
-        is_theirs = any(f"/{h.id}/" in place or f"'domainIdent': '{h.id}'" in place for h in (image, outline))
-        return Refusal(403, "No").reply if is_theirs and request.method != "GET" else serve()
-
-    lab.intercept = owners_only
-    assert "restricted" in lab.launch(image).succeeded().comment
-    frame, _ = lab.rectangles(image)
-    assert set(lab.properties_of(frame)) == KEYS
-    assert lab.graded_dots(image) == lab.tumor_nuclei(frame)
 
 
 @pytest.mark.full

@@ -195,14 +195,13 @@ def test_a_term_that_cannot_be_removed_is_not_done_again_even_after_a_restart(la
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("route", ["description", "property"])
-def test_it_answers_without_a_broken_route(lab, route):
-    image, outline = lab.add_outlined()
-    lab.intercept = breaking(route)
+def test_it_scores_without_dots_while_the_retrieval_service_is_down(lab):
+    _, outline = lab.add_outlined()
+    lab.has_retrieval_service = False
     with served(lab):
-        ask(lab, outline, "Score ER")
+        said = ask(lab, outline, "Score ER")
     assert terms_of(lab, outline) == {"Scored ER"}
-    assert lab.graded_dots(image) == lab.tumor_nuclei(image)
+    assert all(words in said for words in ("ER positive", "could not be brought up to date"))
 
 
 def test_it_waits_for_a_server_that_is_starting_and_for_a_project(lab):

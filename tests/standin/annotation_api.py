@@ -4,8 +4,6 @@ import shapely
 
 from tests.standin.messages import Crash, Refusal, Reply, collection, found, require_may_write, route
 
-_BARE_COLUMNS = {"id", "user", "image", "created", "location", "term"}
-
 
 @route("GET", "annotation.json")
 def search(store, request):
@@ -55,7 +53,7 @@ def _listed(store, annotation, groups, accepted):
             {"term": term, "id": links[0][0], "user": [user.id for _, user in links]}
             for term, links in store.links_of(annotation).items()
         ]
-    return {name: row[name] for name in row if name in _BARE_COLUMNS or not store.profile.is_bare}
+    return row
 
 
 @route("GET", "annotation/#.json")
@@ -127,13 +125,12 @@ def give_term(store, request, annotation, term):
     return {}
 
 
-@route("DELETE", "annotation/#/term/#.json")
 @route("DELETE", "annotation/#/term/#/user/#.json")
-def take_term(store, request, annotation, term, user=None):
+def take_term(store, request, annotation, term, user):
     annotation = found(store.annotations, annotation)
     require_may_write(store, request.user, annotation.user)
     links = found(store.links_of(annotation), term)
-    links.remove(found({link[1].id: link for link in links}, user or request.user.id))
+    links.remove(found({link[1].id: link for link in links}, user))
     annotation.terms = [term for term, links in annotation.links.items() if links]
     store.links_of(annotation)
     return {}

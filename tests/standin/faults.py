@@ -11,7 +11,7 @@ import numpy as np
 from tests.standin.messages import Refusal, Reply
 
 ANY_REQUEST = "5xx", "5xx after the work", "dropped", "dropped after the work", "cut short", "timeout"
-BATCH = "timeout", "stored nothing", "stored half", "late commit", "claims all, stored half"
+BATCH = "timeout", "stored nothing", "stored half", "late commit"
 PICTURE = "shrunken", "truncated"
 PROPERTY = "late commit", "200 and not stored"
 KINDS = {*ANY_REQUEST, *BATCH, *PICTURE, *PROPERTY, "403", "unreadable tile"}
@@ -78,7 +78,7 @@ class Faults:
                 return None
             case "200 and not stored":
                 return Reply({})
-            case "stored nothing" | "stored half" | "claims all, stored half":
+            case "stored nothing" | "stored half":
                 request.stores_share = 0 if kind == "stored nothing" else 0.5
         reply = serve()
         match kind:
@@ -90,8 +90,6 @@ class Faults:
                 time.sleep(1.2 * self._timeout_s)
             case "cut short":
                 reply.cut_at = 1
-            case "claims all, stored half":
-                return Reply({"message": f"userannotations {','.join(['7'] * len(request.json))} added"})
             case "shrunken" if reply.status == 200:
                 pixels = cv2.imdecode(np.frombuffer(reply.content, np.uint8), cv2.IMREAD_COLOR)
                 return Reply(cv2.imencode(".png", pixels[::2, ::2])[1].tobytes())

@@ -58,12 +58,12 @@ class Crash(Refusal):
         self.reply = Reply(page, 500, {"Content-Type": "application/json"})
 
 
-def route(method, pattern, is_extra=False):
+def route(method, pattern):
     """The handler gets the store, the request and the pattern's groups, with numbers as ints."""
 
     def register(handler):
         expression = re.compile(pattern.replace("#", r"(\d+)").replace(".json", r"\.json"))
-        ROUTES.append((method, expression, is_extra, handler))
+        ROUTES.append((method, expression, handler))
         return handler
 
     return register
@@ -71,9 +71,7 @@ def route(method, pattern, is_extra=False):
 
 def dispatch(store, request):
     try:
-        for method, pattern, is_extra, handler in ROUTES:
-            if is_extra and store.profile.is_bare:
-                continue
+        for method, pattern, handler in ROUTES:
             if method == request.method and (found := pattern.fullmatch(request.path)):
                 reply = handler(store, request, *(int(g) if g.isdigit() else g for g in found.groups()))
                 return reply if isinstance(reply, Reply) else Reply(reply)

@@ -47,8 +47,6 @@ def properties(store, request, *domain):
 
 @route("POST", f"{DOMAIN}/property.json")
 def add_property(store, request, *domain):
-    if isinstance(request.json, list) and store.profile.is_bare:
-        raise Refusal(400, "One at a time")
     for body in request.json if isinstance(request.json, list) else [request.json]:
         host = _writable(store, request, body)
         _check_property(store, host, body)
@@ -87,7 +85,7 @@ def download(store, request, file):
     return found(store.files, file)["content"]
 
 
-@route("DELETE", "attachedfile/#.json", is_extra=True)
+@route("DELETE", "attachedfile/#.json")
 def delete_file(store, request, file):
     hosts = store.annotations | store.images | {store.project.id: store.project}
     _require_may_write_on(store, request, hosts[found(store.files, file)["domainIdent"]])
@@ -95,7 +93,7 @@ def delete_file(store, request, file):
     return {}
 
 
-@route("GET", f"{DOMAIN}/tag_domain_association.json", is_extra=True)
+@route("GET", f"{DOMAIN}/tag_domain_association.json")
 def tags(store, request, *domain):
     if store.profile.is_monorepo:
         raise Crash

@@ -15,8 +15,6 @@ class Profile:
     """Terms in pages of 20 that anyone may create twice; 500 for tags, and for a dot without `user`."""
     has_algo_field: bool = True
     thumbnail_needs_login: bool = False
-    is_bare: bool = False
-    """None of the routes and fields that the app can do without."""
 
     def class_of(self, kind):
         return f"be.cytomine.{'domain.' * self.is_java}{kind}"
@@ -27,7 +25,6 @@ PROFILES = {
     for profile in (
         Profile("grails-3.0", is_oldest=True),
         Profile("grails"),
-        Profile("bare", is_bare=True),
         Profile("java-4", is_java=True),
         Profile("java-5", is_java=True, has_algo_field=False, thumbnail_needs_login=True),
         Profile(

@@ -24,9 +24,8 @@ def user_with_keys(store, request, user):
     return fields | ({"job": user.job["id"], "user": user.launcher.id} if user.job else {})
 
 
-@route("GET", "project/#/userlayer.json")
-@route("GET", "project/#/(admin|user).json", is_extra=True)
-def members(store, request, project, role="user"):
+@route("GET", "project/#/(admin|user).json")
+def members(store, request, project, role):
     people = [user for user in store.users.values() if not user.job and (user.is_manager or role == "user")]
     return collection(request, [{"id": user.id, "username": user.username} for user in people])
 
@@ -83,16 +82,16 @@ def project(store, request, project):
 
 @route("GET", "project.json")
 def projects(store, request):
-    roles = {} if store.profile.is_bare else {"currentUserRoles": {"admin": request.user.is_manager}}
+    roles = {"currentUserRoles": {"admin": request.user.is_manager}}
     return collection(request, [project(store, request, store.project.id) | roles])
 
 
-@route("GET", "project/#/defaultlayer.json", is_extra=True)
+@route("GET", "project/#/defaultlayer.json")
 def default_layers(store, request, project):
     return collection(request, store.default_layers)
 
 
-@route("POST", "project/#/defaultlayer.json", is_extra=True)
+@route("POST", "project/#/defaultlayer.json")
 def add_default_layer(store, request, project):
     store.default_layers.append(request.json)
     return {}
@@ -134,7 +133,6 @@ def image(store, request, image):
     sizes = (
         {"resolution": x_um} if store.profile.is_oldest else {"physicalSizeX": x_um, "physicalSizeY": y_um}
     )
-    extras = {} if store.profile.is_bare else {"baseImage": image.base_image, "reviewed": image.is_validated}
     return {
         "id": image.id,
         "class": store.profile.class_of(image.kind),
@@ -144,7 +142,8 @@ def image(store, request, image):
         "height": image.slide.height_px,
         # A manager is told the name even in a blinded project.
         "instanceFilename": image.name,
-        **extras,
+        "baseImage": image.base_image,
+        "reviewed": image.is_validated,
         **sizes,
     }
 
@@ -166,7 +165,7 @@ def window(store, request, image, x, y, width, height):
     return png(cv2.resize(pixels, None, fx=1 / excess, fy=1 / excess) if excess > 1 else pixels)
 
 
-@route("GET", "(imageinstance|abstractimage)/#/(thumb|preview).png", is_extra=True)
+@route("GET", "(imageinstance|abstractimage)/#/(thumb|preview).png")
 def thumb(store, request, kind, image, name):
     if store.profile.thumbnail_needs_login and name == "thumb":
         raise Crash

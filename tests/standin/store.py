@@ -191,9 +191,7 @@ class Store:
         return _unique((row["key"], row["value"]) for row in self.properties.values() if _is_on(row, host))
 
     def files_of(self, host):
-        """The newest of each name, on a server that cannot delete the others."""
-        files = [(row["filename"], row["content"]) for row in self.files.values() if _is_on(row, host)]
-        return dict(files) if self.profile.is_bare else _unique(files)
+        return _unique((row["filename"], row["content"]) for row in self.files.values() if _is_on(row, host))
 
 
 def _is_on(row, host):

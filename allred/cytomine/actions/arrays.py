@@ -1,154 +1,155 @@
-"""Scoring images as microarrays: each core alone, and nothing for the image."""
+"""Scoring an image as a microarray: each core alone, and nothing for the image."""
 
-from dataclasses import replace
-from functools import cache, partial
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple, Self
 
+from msgspec import structs
+
+from allred.cells import Cells
 from allred.cytomine.actions.array_inputs import (
-    chosen_map,
-    chosen_orientation,
+    given_orientation,
     in_cytomines_words,
+    map_file,
     outlines_id,
+    typed_orientation,
 )
-from allred.cytomine.actions.array_task import ArrayTask, ScoredArray, Unnamed
-from allred.cytomine.actions.batch import Batch, Outcome
 from allred.cytomine.actions.drawn_regions import RegionTerms
-from allred.cytomine.actions.models import chosen_model
-from allred.cytomine.actions.task import on_cluster
-from allred.cytomine.keeping import save_files
+from allred.cytomine.actions.task import Scored, Task, Unscored
 from allred.cytomine.ontology import Ontology
-from allred.cytomine.publish.array_files import save_array, tables
-from allred.cytomine.publish.array_publishing import ArrayPublication
-from allred.cytomine.publish.attachments import ARRAY_FILE, CELLS_FILE, Files, cells_file
+from allred.cytomine.publish.array_publishing import ArrayPublication, drawn_xy
+from allred.cytomine.publish.array_record import ArrayRecord, StoredCore, save_array, tables
+from allred.cytomine.publish.attachments import CELLS_FILE, Files, cells_file, result_files
 from allred.cytomine.publish.board import Board
-from allred.cytomine.server.records import Image
+from allred.cytomine.publish.ledger import Published
 from allred.errors import AllredError
+from allred.pipeline import Progress
 from allred.regions.areas import Role
-from allred.slides.pixel_size import checked_pixel_size
-from allred.study.thumbnails import ARRAY_JPG
+from allred.result import Summary
+from allred.settings import Settings
+from allred.slides.slide import Slide
+from allred.study.arrays.core_map import CoreMap, Orientation
+from allred.study.arrays.layout import Core, Layout
+from allred.study.arrays.map_file import read_core_map
+from allred.study.arrays.microarray import Microarray
+from allred.study.entry import Entry, array_entries
+from allred.study.thumbnails import ARRAY_JPG, thumbnail
 
 _MAP_FILE = "tma-map.csv"
-_ANALYSIS_SHARE = 0.6
 
 
-def score_arrays(batch: Batch) -> None:
-    workspace, request = batch.workspace, batch.workspace.request
-    workspace.require_writable()
-    if request.core_map and len(workspace.image_ids()) > 1:
-        raise AllredError("A map serves one image. Name one with --image, or attach to each image its own.")
-    scoring, tasks = _Scoring(batch), []
-    for image in batch.images("Checking", share=0):
-        with batch.failing_alone(workspace.name_of(image)):
-            tasks.append(scoring.checked_task(image))
-    if request.scheduler:
-        coming = on_cluster(ArrayTask.score_on_worker, tasks, request.scheduler)
-    else:
-        coming = ((task, partial(scoring.analyze, task)) for task in tasks)
-    for task, scored in coming:
-        with batch.failing_alone(task.name):
-            scoring.publish(task, scored())
-        scoring.images_done += 1
+@dataclass(frozen=True)
+class ScoredArray(Scored):
+    record: ArrayRecord
+    of_cores: dict[str, Files]
+    map_content: bytes
+
+    def files(self, slide: Slide) -> Files:
+        return tables(self.record, slide.name) | {CELLS_FILE: cells_file(self.result)}
+
+    def keep(self, out: Path, image: int, files: Files) -> list[str]:
+        return save_array(out, image, self.record, self.of_cores)
+
+    def publication(self, board: Board, run: Published, ontology: Ontology) -> ArrayPublication:
+        request = board.workspace.request
+        publication = ArrayPublication(board, self.record, self.result, run, ontology.core_term())
+        if request.out and any(core.corrected for core in publication.record.cores):
+            publication.asides.append(
+                f"{request.out} has the automatic scores. A rescore with --out adds the corrections."
+            )
+        if self.map_content and not request.dry_run:  # for the next run, which may be asked for in the viewer
+            board.attach({_MAP_FILE: self.map_content})
+        return publication
 
 
-class _Scoring:
-    def __init__(self, batch: Batch) -> None:
-        self._batch, self._workspace, self._request = batch, batch.workspace, batch.workspace.request
-        self._ontology = Ontology(batch.workspace)
-        # An outline that asks for an array says nothing of what is tumour in the cores that it cuts.
-        unasked = replace(batch.workspace, request=replace(self._request, outlines=frozenset()))
-        self._terms, self._model = RegionTerms.of(unasked, self._ontology), chosen_model(batch.workspace)
-        self._grade_terms, self._core_term = self._ontology.grade_terms(), self._ontology.core_term()
-        self._image_count, self.images_done = len(batch.workspace.image_ids()), 0
+class _ScoredCore(NamedTuple):
+    summary: Summary
+    cells: Cells
+    picture: bytes
+    files: Files
 
-    def checked_task(self, image: Image) -> ArrayTask:
-        request, gateway, terms = self._request, self._workspace.gateway, self._terms
-        slide = self._workspace.slide(image)
-        checked_pixel_size(slide, request.settings.pixel_size_um)
-        board = Board(self._workspace, image)
-        regions = terms.to_score(board.drawn, board.reviewed)
+
+@dataclass(frozen=True)
+class ArrayTask(Task):
+    core_map: CoreMap | None
+    map_content: bytes
+    """Of a map that is not attached yet."""
+    orientation: Orientation | None
+    given_orientation: tuple[int, Orientation] | None
+    outlines_id: int
+    bare_outlines: tuple[int, ...]
+    with_reports: bool
+
+    @classmethod
+    def of(cls, task: Task, board: Board, terms: RegionTerms) -> Self:
+        request, file = board.workspace.request, map_file(board)
         # A core without a tumour outline is scored whole, so an unknown term matters wherever it is.
         apart = {term: Role.EXCLUDE if role is Role.INCLUDE else role for term, role in terms.roles.items()}
         replace(terms, roles=apart, person=None).to_score(board.drawn, board.reviewed)
-        core_map, content = chosen_map(board)
-        return ArrayTask(
-            *(gateway.credentials.origin, gateway.quotes_server, image, slide.name, regions),
-            settings=request.settings,
-            model=self._model,
-            core_map=core_map,
-            map_content=content,
-            orientation=chosen_orientation(board),
-            outlines_id=outlines_id(board, self._ontology.names, terms.roles),
+        given = file and given_orientation(board, file[0])
+        outlines = (each for each in (*board.drawn, *board.reviewed) if each.id in task.regions)
+        bare = tuple(each.id for each in outlines if not each.terms & terms.roles.keys())
+        return cls(
+            **vars(task),
+            core_map=file and read_core_map(*file),
+            map_content=file[0] if file and request.core_map else b"",
+            orientation=request.orientation or typed_orientation(board) or (given and given[1]),
+            given_orientation=given,
+            outlines_id=outlines_id(board, terms.names, terms.roles, bare),
+            bare_outlines=bare,
             with_reports=request.out is not None,
         )
 
-    def analyze(self, task: ArrayTask) -> ScoredArray | Unnamed:
-        def cores_done(done: int, total: int) -> None:
-            self._progress(_ANALYSIS_SHARE * done / total, f"Scoring the cores of {task.name}")
-
-        return task.score(task.slide(self._workspace.gateway), cores_done)
-
-    def publish(self, task: ArrayTask, scored: ScoredArray | Unnamed) -> None:
-        batch, request = self._batch, self._request
-        if isinstance(scored, Unnamed):
-            shown = ""
-            if request.out:
-                save_files(folder := request.out / str(task.image.id), {ARRAY_JPG: scored.picture})
-                shown = f" What was found is shown in {folder / ARRAY_JPG}."
-            raise AllredError(in_cytomines_words(scored.reason) + shown)
-        record, whole, of_cores = scored
-        table = cache(partial(cells_file, whole))
-
-        def uploaded(share: float) -> None:
-            self._progress(
-                _ANALYSIS_SHARE + (1 - _ANALYSIS_SHARE) * share, f"Storing the dots of {task.name}"
-            )
-
-        def published() -> ArrayPublication:
-            board = Board(self._workspace, task.image)
-            publication = ArrayPublication(
-                *(board, whole, batch.label_of(record.run), self._grade_terms),
-                region_annotations={},
-                region_terms=self._terms.roles,
-                outline_term=None,
-                max_points=request.max_points,
-                record=record,
-                core_term=self._core_term,
-            )
-
-            @cache
-            def files() -> Files:
-                return {ARRAY_FILE: publication.record.encode(), CELLS_FILE: table()}
-
-            if not request.dry_run:
-                if task.map_content:  # for the next run, which may be asked for in the viewer
-                    board.attach({_MAP_FILE: task.map_content})
-                publication.store(files, uploaded)
-            return publication
-
-        def rescue() -> str:
-            return batch.shell.rescue(task.image, tables(record, task.name) | {CELLS_FILE: table()})
-
+    def _scored(self, slide: Slide, settings: Settings, progress: Progress | None) -> ScoredArray:
+        array = Microarray(slide, settings, list(self.regions.values()))
         try:
-            saved = save_array(request.out, task.image.id, record, of_cores) if request.out else []
-            publication = self._workspace.as_permitted(published)
+            layout = array.layout((), self.core_map, self.orientation)
         except AllredError as error:
-            raise AllredError(f"{error} {rescue()}") from None
-        except BaseException:  # a signal, too, must not lose the result
-            rescue()
-            raise
-        details = [*(flag.message for flag in record.array.flags), *publication.asides, *saved]
-        if request.out and any(core.corrected for core in publication.record.cores):
-            details.append(
-                f"{request.out} has the automatic scores. A rescore with --out adds the corrections."
+            raise Unscored(in_cytomines_words(str(error)), ARRAY_JPG, array.picture()) from None
+        scored = self._cores(array, layout, progress)
+
+        own = Entry(image=self.name, marker=settings.marker.value, path=f"Cytomine image {self.image.id}")
+        own, *entries = array_entries(own, layout, {name: each.summary for name, each in scored.items()})
+        cores = [
+            StoredCore(
+                automatic=entry,
+                outline_xy=drawn_xy(core.outline, self.image.size_px),
+                cell_count=len(scored[core.name].cells),
+                picture=scored[core.name].picture,
             )
-        if request.dry_run:
-            terms = [f"Would create the term {name}." for name in self._ontology.planned]
-            details += [*terms, *publication.preview()]
-        rescued = "" if publication.has_files or request.dry_run else rescue()
-        batch.add(
-            Outcome.of_posting(
-                task.name, publication.record.sentence(), publication.posting, details, rescued
-            )
+            if core.outline
+            else StoredCore(automatic=entry)
+            for core, entry in zip(layout.cores, entries, strict=True)
+        ]
+        record = ArrayRecord(
+            array=own,
+            cores=cores,
+            run=structs.replace(next(iter(scored.values())).summary.run, reader_notes={}),
+            picture=array.picture(),
+            map_name=self.core_map.name if self.core_map else "",
+            outlines_id=self.outlines_id,
+            bare_outlines=self.bare_outlines,
+            given_orientation=self.given_orientation,
+        )
+        whole = record.joined([scored[core.name].cells for core in record.found])
+        return ScoredArray(
+            whole, record, {name: each.files for name, each in scored.items()}, self.map_content
         )
 
-    def _progress(self, share: float, step: str) -> None:
-        self._batch.shell.progress((self.images_done + share) / self._image_count, step)
+    def _cores(self, array: Microarray, layout: Layout, progress: Progress | None) -> dict[str, _ScoredCore]:
+        def score(core: Core) -> _ScoredCore:
+            result, held = array.score(core)
+            files = result_files(result, held) if self.with_reports else {}
+            picture = thumbnail(result, result.cells, held, result.overview)
+            return _ScoredCore(result.summary(), result.cells, picture, files)
+
+        scored, total = {}, sum(core.outline is not None for core in layout.cores)
+        with closing(array.in_turns(score)) as coming:
+            for core, outcome in coming:
+                if isinstance(outcome, AllredError):  # the server's fault, so no patient's result
+                    raise AllredError(f"Core {core.name}: {outcome}")
+                scored[core.name] = outcome
+                if progress:
+                    progress(len(scored), total)
+        return scored

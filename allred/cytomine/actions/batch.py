@@ -1,18 +1,21 @@
 """Working through several images, so that one bad image does not stop the others."""
 
+import signal
 import traceback
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Protocol, Self
+from typing import Protocol, Self, TypeVar
 
 from allred.cytomine.publish.board import Board
-from allred.cytomine.publish.posting import DESCRIPTION, Posting
+from allred.cytomine.publish.posting import Posting
 from allred.cytomine.server.records import Image
 from allred.cytomine.workspace import Workspace
 from allred.errors import AllredError, PixelSizeError, unexpected
 from allred.result import Run
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -29,14 +32,12 @@ class Outcome:
     has_score: bool = False
 
     @classmethod
-    def of_posting(
-        cls, name: str, score: str, posting: Posting, details: Sequence[str], rescued: str = ""
-    ) -> Self:
-        """The description only repeats the report, so the work has not failed for the want of it."""
-        losses = dict(posting.losses)
-        notes = [*posting.notes, *filter(None, [losses.pop(DESCRIPTION, None)])]
-        message = " ".join(filter(None, [*losses.values(), rescued, score]))
-        return cls(name, message, bool(losses), notes, details, posting.outline_ids, has_score=True)
+    def of_posting(cls, score: str, posting: Posting, details: Sequence[str]) -> Self:
+        board = posting.board
+        message = f"{board.loss} {score}".strip()
+        return cls(
+            board.name, message, bool(board.loss), posting.notes, details, posting.outline_ids, has_score=True
+        )
 
     def text(self) -> str:
         lines = (f"  {line}" for line in (*self.notes, *self.details) if line not in self.message)
@@ -44,7 +45,7 @@ class Outcome:
 
 
 class Shell(Protocol):
-    """The job or the command line. It is called on the main thread only."""
+    """The job, the service or the command line. It is called only on the thread that runs the batch."""
 
     def progress(self, share: float, step: str) -> None: ...
 
@@ -55,28 +56,45 @@ class Shell(Protocol):
         ...
 
 
+@contextmanager
+def on_stop_signals(handler: Callable[..., None] | signal.Handlers) -> Iterator[None]:
+    earlier = {number: signal.signal(number, handler) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, each in earlier.items():
+            signal.signal(number, each)
+
+
 @dataclass
 class Batch:
     workspace: Workspace
     shell: Shell
     outcomes: list[Outcome] = field(default_factory=list)
 
-    def images(self, step: str, share: float = 1.0) -> Iterator[Image]:
-        """`share` is the part of the whole work that is done when the last has been taken."""
-        ids = self.workspace.image_ids()
+    def each(self, step: str, work: Callable[[Board], T], share: float = 1.0) -> list[T]:
+        """What `work` gives for each image, unless it fails there. `share` is its part of the whole run."""
+        workspace, ids, done = self.workspace, self.workspace.image_ids(), []
         for number, image_id in enumerate(ids):
-            image = None
             with self.failing_alone(f"Image {image_id}"):
-                image = self.workspace.image(image_id)
-            if image:
-                self.shell.progress(share * number / len(ids), f"{step} {self.workspace.name_of(image)}")
-                yield image
+                image = workspace.image(image_id)
+                with self.failing_alone(name := workspace.name_of(image)):
+                    self.shell.progress(share * number / len(ids), f"{step} {name}")
+                    done.append(work(Board(workspace, image)))
+        return done
+
+    def require_all(self, verb: str) -> None:
+        """Figures or a model from only some of the images would mislead."""
+        if any(outcome.has_failed for outcome in self.outcomes):
+            raise AllredError(
+                f"Nothing was {verb}. Mend the images above, or leave them out by naming the others."
+            )
 
     def skips_unscored(self, board: Board) -> bool:
         """In a whole project, an image that was never scored is no fault."""
         request = self.workspace.request
         if is_skipped := not request.images and request.settings.method not in board.ledger.runs:
-            self.add(Outcome(self.workspace.name_of(board.image), "Skipped: it has no score."))
+            self.add(Outcome(board.name, "Skipped: it has no score."))
         return is_skipped
 
     def add(self, outcome: Outcome) -> None:

@@ -36,23 +36,24 @@ def compare(batch: Batch) -> Comparison | None:
         colours = {f"Disagreement: {kind}": colour for kind, colour in _COLOURS.items()}
         terms = dict(zip(_COLOURS, ontology.ensured(colours, "do not upload the disagreements"), strict=True))
 
-    compared, method = [], request.settings.method
-    for image in batch.images("Comparing"):
-        with batch.failing_alone(workspace.name_of(image)):
-            board = Board(workspace, image)
-            if batch.skips_unscored(board):
-                continue
-            if not request.images and not board.manual_points([workspace.person]):
-                batch.add(Outcome(workspace.name_of(image), "Skipped: it has no manual points."))
-                continue
-            points, run = _both_sides(board, ontology, region_terms)
-            figures, [matched] = comparison.compare([points], request.radius_um, None, run.marker, method)
-            notes = [_upload(board, matched, terms)] if terms else []
-            batch.add(Outcome(points.name, _headline(figures), notes=notes))
-            compared.append((points, run.marker))
-    if not compared:
+    method = request.settings.method
+
+    def compare_image(board: Board) -> tuple[ImagePoints, Run] | None:
+        if batch.skips_unscored(board):
+            return None
+        if not request.images and not board.manual_points([workspace.person]):
+            batch.add(Outcome(board.name, "Skipped: it has no manual points."))
+            return None
+        points, run = _both_sides(board, ontology, region_terms)
+        figures, [matched] = comparison.compare([points], request.radius_um, None, run.marker, method)
+        notes = [_upload(board, matched, terms)] if terms else []
+        batch.add(Outcome(board.name, _headline(figures), notes=notes))
+        return points, run
+
+    if not (compared := list(filter(None, batch.each("Comparing", compare_image)))):
         return None
-    return comparison.compare([p for p, _ in compared], request.radius_um, None, compared[0][1], method)[0]
+    images, runs = zip(*compared, strict=True)
+    return comparison.compare(images, request.radius_um, None, runs[0].marker, method)[0]
 
 
 def _both_sides(board: Board, ontology: Ontology, region_terms: RegionTerms) -> tuple[ImagePoints, Run]:
@@ -79,7 +80,7 @@ def _both_sides(board: Board, ontology: Ontology, region_terms: RegionTerms) -> 
         )
     regions += [region for region in (*scored, *drawn) if region.role in (Role.EXCLUDE, Role.CONTROL)]
     predicted = comparison.inside(Points.from_cells(result.cells), regions)
-    run, name = result.run, workspace.name_of(board.image)
+    run, name = result.run, board.name
     size_um, is_declined = run.pixel_size_um or 0, result.allred is None
     return ImagePoints(name, predicted, truth, size_um, regions, run.pixel_height_um, is_declined), run
 

@@ -45,7 +45,8 @@ class RegionTerms:
         """Terms mean what they mean in a region file, but for those that the request chooses."""
         request = workspace.request
         vocabulary = Vocabulary(request.settings.meanings, request.wording.meanings)
-        if request.outlines:
+        # An outline that asks for an array says nothing of what is tumour in the cores that it cuts.
+        if request.outlines and not request.is_array:
             return cls.by_name(ontology, request.outlines, vocabulary)
         choices = {
             Role.CONTROL: request.control_term,

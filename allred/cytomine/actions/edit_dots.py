@@ -21,11 +21,8 @@ _MOST_COLOURED_ANNOTATIONS = 2000
 
 
 def edit_dots(batch: Batch) -> None:
-    workspace = batch.workspace
-    workspace.require_writable()
-    for image in batch.images("Ungrouping the dots of"):
-        with batch.failing_alone(workspace.name_of(image)):
-            batch.add(_ungrouped(batch, Board(workspace, image)))
+    batch.workspace.require_writable()
+    batch.each("Ungrouping the dots of", lambda board: batch.add(_ungrouped(batch, board)))
 
 
 def _ungrouped(batch: Batch, board: Board) -> Outcome:
@@ -67,7 +64,7 @@ def _ungrouped(batch: Batch, board: Board) -> Outcome:
     if sum(each.user == board.user for each in board.present.values()) >= _MOST_COLOURED_ANNOTATIONS:
         notes.append("With so many points, the viewer shows their colours only when zoomed in.")
     message = f"{count_among(are_single=True)} dots in this outline are single points."
-    return Outcome(board.workspace.name_of(board.image), message, notes=notes)
+    return Outcome(board.name, message, notes=notes)
 
 
 def _restore_groups(board: Board, kind: str, asked: Places) -> list[str]:

@@ -21,7 +21,7 @@ from allred.cytomine.publish.board import Board
 from allred.cytomine.publish.dots import nearest_places, same_nucleus_px
 from allred.cytomine.publish.ledger import Dot
 from allred.cytomine.publish.marks import Mark, all_places
-from allred.cytomine.publish.properties import Edition
+from allred.cytomine.publish.properties import Edition, dots_shown
 from allred.cytomine.publish.redrawing import DOT_MARKS, dotted_area
 from allred.cytomine.server.annotations import Annotation, Places, places_at, xy_of
 from allred.display import names_text
@@ -83,7 +83,8 @@ class Edits:
         cells = self.automatic.cells
         nuclei = places_at(cells.x_px, cells.y_px)
         shown = np.isin(nuclei, all_places(self._marks)) & cells.tumor
-        self.shown_count = int(shown.sum())
+        self.shown = {} if self.dotted_area is None else dots_shown(int(shown.sum()), int(cells.tumor.sum()))
+        """The image's property on how many nuclei have dots."""
         is_touched = shown & np.isin(nuclei, all_places([mark for mark, _ in touched]))
         # The others were moved away, or are edited dots of an earlier run on nuclei that this one missed.
         is_in_place = np.isin(places_at(standing.x_px, standing.y_px), nuclei[is_touched])

@@ -1,6 +1,9 @@
 """Analysing a scored image again, for the examples, leave-outs and controls that people have drawn since."""
 
 from dataclasses import replace
+from functools import cache
+
+from msgspec import structs
 
 from allred.cytomine.actions.batch import Batch
 from allred.cytomine.actions.drawn_regions import RegionTerms
@@ -44,7 +47,7 @@ class Revision:
 
     def analysed(self, batch: Batch) -> Result:
         workspace, image, automatic = self._board.workspace, self._board.image, self._edits.automatic
-        run, slide, gateway = automatic.run, workspace.slide(image), workspace.gateway
+        run, slide = automatic.run, workspace.slide(image)
         is_found, model = model_of(workspace, run)
         if not is_found:
             lack = (
@@ -53,10 +56,9 @@ class Revision:
             )
             return reanalysis.left_out(automatic, list(self.regions.values()), lack)
         settings = reanalysis.settings_of(run, slide, workers=workspace.request.settings.workers)
-        origin = gateway.credentials.origin
-        task = Task(origin, gateway.quotes_server, image, slide.name, self.regions, settings, model)
+        task = Task(image, slide.name, self.regions, settings, model)
         step = f"Analysing {slide.name} again"
-        return task.analyze(slide, lambda done, total: batch.shell.progress(done / total / 2, step))
+        return task.run(slide, lambda done, total: batch.shell.progress(done / total / 2, step)).result
 
     @property
     def annotations(self) -> dict[str, int]:
@@ -66,17 +68,16 @@ class Revision:
         """As a rerun would, so the dots follow and people's edits stay."""
         workspace, edits, published = self._board.workspace, self._edits, self._edits.published
         board = Board(workspace, self._board.image)
-        publication = Publication(
-            board,
-            result,
-            batch.label_of(result.run),
-            published.grade_terms,
-            self.annotations,
-            self._roles,
-            self._ontology.tumor_outline_term(),
-            published.max_points if published.max_points is not None else workspace.request.max_points,
+        run = structs.replace(
+            published,
+            label=batch.label_of(result.run),
+            user=board.user,
+            is_job=bool(workspace.user.job),
+            region_annotations=self.annotations,
+            region_terms=self._roles,
+            meanings=self._meanings,
         )
-        publication.meanings = self._meanings
+        publication = Publication(board, result, run, self._ontology.tumor_outline_term())
         if published.user != board.user:
             publication.inherited = edits.in_layer()
             self.notes.append(
@@ -84,7 +85,7 @@ class Revision:
             )
         # The corrected report replaces this one at once, so it goes without pictures.
         publication.store(
-            lambda: result_files(result, None),
+            cache(lambda: result_files(result, None)),
             lambda share: batch.shell.progress((1 + share) / 2, "Storing the dots"),
         )
 

@@ -1,165 +1,150 @@
 """Scoring images: check them all, then analyse and publish each."""
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 
 from allred.cytomine.actions.batch import Batch, Outcome
 from allred.cytomine.actions.drawn_regions import RegionTerms
 from allred.cytomine.actions.models import chosen_model
-from allred.cytomine.actions.task import Task, on_cluster
-from allred.cytomine.keeping import save_files
+from allred.cytomine.actions.task import Scored, Task, Unscored, on_cluster
 from allred.cytomine.ontology import Ontology
-from allred.cytomine.publish.attachments import ARRAY_FILE, Files, attached_file, result_files
+from allred.cytomine.publish.attachments import ARRAY_FILE, Files, attached_file
 from allred.cytomine.publish.board import Board
+from allred.cytomine.publish.ledger import Published
 from allred.cytomine.publish.properties import Edition
-from allred.cytomine.publish.publishing import Publication
-from allred.cytomine.request_terms import CORE
-from allred.cytomine.server.annotations import Annotations
-from allred.cytomine.server.records import Image
 from allred.errors import AllredError
 from allred.regions.areas import Role, has_role
+from allred.report.atomic import write_atomically
 from allred.report.files import REPORT_HTML
-from allred.report.wording import sentence
-from allred.result import Result
 from allred.slides.pixel_size import checked_pixel_size
 
 _ANALYSIS_SHARE = 0.7
 
-
-Analysed = tuple[Result, Callable[[], Files]]
-"""A result, and a function that waits for its files."""
+_Analysed = tuple[Scored, Callable[[], Files]]
+"""With a function that waits for its files."""
 
 
 def score(batch: Batch) -> None:
     workspace, request = batch.workspace, batch.workspace.request
-    if request.is_array:
-        from allred.cytomine.actions.arrays import score_arrays  # only an array needs the study's modules
-
-        score_arrays(batch)
-        return
     workspace.require_writable()
-    ontology = Ontology(workspace)
-    region_terms = RegionTerms.of(workspace, ontology)
-    model = chosen_model(workspace)
-    tasks = []
-    for image in batch.images("Checking", share=0):
-        with batch.failing_alone(workspace.name_of(image)):
-            tasks.append(_checked_task(batch, image, ontology, region_terms, model))
-    if not tasks:
-        return
-    scoring = _Scoring(batch, ontology, region_terms, len(tasks))
-    with ThreadPoolExecutor(1) as background:
-        here = ((task, partial(scoring.analyze, task, background)) for task in tasks)
-        for task, analysed in _on_cluster(tasks, request.scheduler) if request.scheduler else here:
-            with batch.failing_alone(task.name):
-                scoring.publish(task, *analysed())
-            scoring.images_done += 1
-
-
-def _checked_task(
-    batch: Batch, image: Image, ontology: Ontology, region_terms: RegionTerms, model: bytes | None
-) -> Task:
-    workspace, request = batch.workspace, batch.workspace.request
-    slide, gateway = workspace.slide(image), workspace.gateway
-    checked_pixel_size(slide, request.settings.pixel_size_um)
-    annotations = Annotations(gateway, image)
-    drawn, core_terms = annotations.of_people(), ontology.all_named(CORE)
-    if any(each.terms.intersection(core_terms) for each in drawn):
-        _refuse_an_array(Board(workspace, image))
-    regions = region_terms.to_score(drawn, annotations.reviewed(drawn))
-    if not has_role(regions.values(), Role.INCLUDE) and not request.all_tissue:
-        raise AllredError(
-            f"It has {region_terms.wanted()}. Outline the tumour, check {request.wording.region_term}, "
-            f"or use {request.wording.all_tissue}."
-        )
-    origin = gateway.credentials.origin
-    return Task(origin, gateway.quotes_server, image, slide.name, regions, request.settings, model)
-
-
-def _refuse_an_array(board: Board) -> None:
-    """One score would replace those of all its cores, and their corrections."""
-    request = board.workspace.request
-    if attached_file(board, name := Edition(request.settings.method).file(ARRAY_FILE)):
-        raise AllredError(
-            f"It has been scored as an array. Use {request.wording.array} again or, if it is none, first "
-            f"delete its attached file {name}."
-        )
-
-
-def _on_cluster(tasks: Sequence[Task], scheduler: str) -> Iterator[tuple[Task, Callable[[], Analysed]]]:
-    def analysed(outcome: Callable[[], tuple[Result, Files]]) -> Analysed:
-        result, files = outcome()
-        return result, lambda: files
-
-    for task, outcome in on_cluster(Task.run_on_worker, tasks, scheduler):
-        yield task, partial(analysed, outcome)
+    if request.core_map and len(workspace.image_ids()) > 1:
+        raise AllredError("A map serves one image. Name one with --image, or attach to each image its own.")
+    _Scoring(batch).run()
 
 
 class _Scoring:
-    def __init__(self, batch: Batch, ontology: Ontology, region_terms: RegionTerms, image_count: int) -> None:
-        self._batch, self._ontology, self._image_count = batch, ontology, image_count
-        self._grade_terms, self._region_terms = ontology.grade_terms(), region_terms
-        self._outline_term = ontology.tumor_outline_term()
-        self.images_done = 0
+    def __init__(self, batch: Batch) -> None:
+        self._batch, self._workspace, self._request = batch, batch.workspace, batch.workspace.request
+        self._ontology = Ontology(batch.workspace)
+        self._terms = RegionTerms.of(batch.workspace, self._ontology)
+        self._model = chosen_model(batch.workspace)
+        self._tasks: list[Task] = []
+        self._grade_terms: list[int] = []
+        self._images_done = 0
 
-    def analyze(self, task: Task, background: Executor) -> Analysed:
-        def tiles_done(done: int, total: int) -> None:
-            self._progress(_ANALYSIS_SHARE * done / total, f"Finding the nuclei of {task.name}")
+    def run(self) -> None:
+        batch, scheduler = self._batch, self._request.scheduler
+        self._tasks = batch.each("Checking", self._checked_task, share=0)
+        if not self._tasks:
+            return
+        self._grade_terms = self._ontology.grade_terms()
+        with ThreadPoolExecutor(1) as background:
+            for task, analysed in self._on_cluster(scheduler) if scheduler else self._here(background):
+                with batch.failing_alone(task.name), self._showing_why(task):
+                    self._publish(task, *analysed())
+                self._images_done += 1
 
-        slide = task.slide(self._batch.workspace.gateway)
-        result = task.analyze(slide, tiles_done)
-        return result, background.submit(result_files, result, slide).result
+    def _checked_task(self, board: Board) -> Task:
+        request, terms, wording = self._request, self._terms, self._request.wording
+        checked_pixel_size(board.workspace.slide(board.image), request.settings.pixel_size_um)
+        # One score would replace those of all its cores, and their corrections.
+        if not request.is_array and attached_file(
+            board, name := Edition(request.settings.method).file(ARRAY_FILE)
+        ):
+            raise AllredError(
+                f"It has been scored as an array. Use {wording.array} again or, if it is none, first "
+                f"delete its attached file {name}."
+            )
+        regions = terms.to_score(board.drawn, board.reviewed)
+        task = Task(board.image, board.name, regions, request.settings, self._model)
+        if request.is_array:
+            from allred.cytomine.actions.arrays import ArrayTask  # only an array needs study/
 
-    def publish(self, task: Task, result: Result, files: Callable[[], Files]) -> None:
+            self._ontology.core_term()  # a lack of permission is told before the work
+            return ArrayTask.of(task, board, terms)
+        if not has_role(regions.values(), Role.INCLUDE) and not request.all_tissue:
+            raise AllredError(
+                f"It has {terms.wanted()}. Outline the tumour, check {wording.region_term}, "
+                f"or use {wording.all_tissue}."
+            )
+        return task
+
+    def _here(self, background: Executor) -> Iterator[tuple[Task, Callable[[], _Analysed]]]:
+        def analysed(task: Task) -> _Analysed:
+            slide, step = self._workspace.slide(task.image), f"Finding the nuclei of {task.name}"
+            scored = task.run(slide, lambda done, total: self._progress(_ANALYSIS_SHARE * done / total, step))
+            return scored, background.submit(scored.files, slide).result
+
+        return ((task, partial(analysed, task)) for task in self._tasks)
+
+    def _on_cluster(self, scheduler: str) -> Iterator[tuple[Task, Callable[[], _Analysed]]]:
+        def analysed(future: Future[tuple[Scored, Files]]) -> _Analysed:
+            scored, files = future.result()
+            return scored, lambda: files
+
+        for task, future in on_cluster(self._tasks, scheduler, self._workspace.gateway):
+            yield task, partial(analysed, future)
+
+    def _publish(self, task: Task, scored: Scored, files: Callable[[], Files]) -> None:
+        batch, request, image = self._batch, self._request, task.image
+
         def uploaded(share: float) -> None:
-            self._progress(
-                _ANALYSIS_SHARE + (1 - _ANALYSIS_SHARE) * share, f"Storing the dots of {task.name}"
-            )
+            step = f"Storing the dots of {task.name}"
+            self._progress(_ANALYSIS_SHARE + (1 - _ANALYSIS_SHARE) * share, step)
 
-        batch, request, run = self._batch, self._batch.workspace.request, result.run
-        label, roles = batch.label_of(run), self._region_terms.roles
-        annotations = {region.name: annotation for annotation, region in task.regions.items()}
-
-        def keep(out: Path, due: Files) -> None:
-            save_files(out / str(task.image.id), {Edition(run.method).file(n): f for n, f in due.items()})
-
-        def published() -> Publication:
-            board = Board(batch.workspace, task.image, may_lack_ledger=True)
-            publication = Publication(
-                board,
-                result,
-                label,
-                self._grade_terms,
-                annotations,
-                roles,
-                self._outline_term,
-                request.max_points,
-            )
-            publication.notes += self._region_terms.contradictions(board.drawn)
+        run = Published(
+            label=batch.label_of(scored.result.run),
+            user=self._workspace.user.id,
+            is_job=bool(self._workspace.user.job),
+            grade_terms=self._grade_terms,
+            region_annotations={region.name: annotation for annotation, region in task.regions.items()},
+            region_terms=dict(self._terms.roles),
+            meanings=request.settings.meanings,
+            max_points=request.max_points,
+        )
+        try:
+            details = scored.keep(request.out, image.id, files()) if request.out else []
+            # Read afresh, since people may have drawn or edited during the analysis.
+            publication = scored.publication(Board(self._workspace, image), run, self._ontology)
+            publication.notes += self._terms.contradictions(publication.board.drawn)
             if not request.dry_run:
                 publication.store(files, uploaded)
-            return publication
-
-        try:
-            if request.out:
-                keep(request.out, files())
-            publication = batch.workspace.as_permitted(published)
         except AllredError as error:
-            raise AllredError(f"{error} {batch.shell.rescue(task.image, files())}") from None
+            raise AllredError(f"{error} {batch.shell.rescue(image, files())}") from None
         except BaseException:  # a signal, too, must not lose the result
-            batch.shell.rescue(task.image, files())
+            batch.shell.rescue(image, files())
             raise
         if request.out and publication.report:
-            keep(request.out, {REPORT_HTML: publication.report})
-        details = [*(flag.message for flag in result.flags if not flag.declines), *publication.asides]
+            scored.keep(request.out, image.id, {REPORT_HTML: publication.report})
+        sentence, cautions = publication.in_words()
+        details = [*cautions, *publication.asides, *details]
         if request.dry_run:
-            terms = [f"Would create the term {name}." for name in self._ontology.planned]
-            details = [*terms, *publication.preview()]
-        is_kept = publication.has_files or request.dry_run
-        rescued = "" if is_kept else batch.shell.rescue(task.image, files())
-        batch.add(Outcome.of_posting(task.name, sentence(result, run), publication.posting, details, rescued))
+            details += [f"Would create the term {name}." for name in self._ontology.planned]
+            details += publication.preview()
+        batch.add(Outcome.of_posting(sentence, publication.posting, details))
+
+    @contextmanager
+    def _showing_why(self, task: Task) -> Iterator[None]:
+        try:
+            yield
+        except Unscored as error:
+            if not self._request.out:
+                raise
+            _, name, picture = error.args
+            write_atomically(path := self._request.out / str(task.image.id) / name, picture)
+            raise AllredError(f"{error} What was found is shown in {path}.") from None
 
     def _progress(self, share: float, step: str) -> None:
-        self._batch.shell.progress((self.images_done + share) / self._image_count, step)
+        self._batch.shell.progress((self._images_done + share) / len(self._tasks), step)

@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from allred.cytomine.actions.batch import Batch, Outcome
 from allred.cytomine.actions.drawn_regions import RegionTerms, annotated, clipped
 from allred.cytomine.actions.edits import Edits
-from allred.cytomine.actions.models import packed
+from allred.cytomine.actions.models import packed, stored_name
 from allred.cytomine.actions.point_terms import Labeller
 from allred.cytomine.actions.typed import property_sheet, typed_properties
 from allred.cytomine.keeping import rescue_files
@@ -21,6 +21,7 @@ from allred.cytomine.publish.attachments import published_run
 from allred.cytomine.publish.board import Board
 from allred.cytomine.publish.dots import same_nucleus_px
 from allred.cytomine.server.metadata import Metadata
+from allred.cytomine.server.records import Image
 from allred.errors import AllredError
 from allred.evaluation.comparison import inside
 from allred.methods.model_folder import ModelFolder
@@ -40,7 +41,7 @@ def train(
 ) -> tuple[TrainingRecord, str]:
     """Returns what the training did, and the name of the model's file in the project."""
     workspace, request = batch.workspace, batch.workspace.request
-    if not request.dry_run and workspace.is_manager is False:
+    if not request.dry_run and not workspace.is_manager:
         raise AllredError(
             "Only a project manager may store a model with the project. Ask one to run this, or keep the "
             "model on this machine with --dry-run --out DIR."
@@ -51,7 +52,7 @@ def train(
         record = trainer.train(slides, folder, options, progress)
         model = ModelFolder.open(folder)
         content = packed(model, {name: (folder / name).read_bytes() for name in (RECORD, *record.reports)})
-    name = f"allred-model-{options.method}-{model.hash}.zip"
+    name = stored_name(options.method, model.hash)
     if not request.dry_run:
         try:
             Metadata(workspace.gateway, workspace.project).attach({name: content})
@@ -64,25 +65,22 @@ def _labelled_slides(batch: Batch, options: TrainingOptions, reader: str | None)
     workspace = batch.workspace
     ontology = Ontology(workspace)
     region_terms = RegionTerms.of(workspace, ontology)
-    slides, typed = [], {}
-    for image in batch.images("Reading the dots of"):
-        with batch.failing_alone(workspace.name_of(image)):
-            board = Board(workspace, image)
-            if labelled := _marked(batch, board, ontology, region_terms, options):
-                slides.append(labelled)
-            if options.method is MethodName.DEFAULT:
-                typed[image.id] = image, typed_properties(board)
-    names = [workspace.name_of(image) for image, _ in typed.values()]
-    sheet = property_sheet(names, [properties for _, properties in typed.values()], "the images' properties")
-    for (image, _), name, read in zip(typed.values(), names, slide_reads(sheet, reader), strict=True):
+    slides, typed = list[LabelledSlide](), dict[Image, list[tuple[str, str]]]()
+
+    def read_labels(board: Board) -> None:
+        slides.extend(filter(None, [_marked(batch, board, ontology, region_terms, options)]))
+        if options.method is MethodName.DEFAULT:
+            typed[board.image] = typed_properties(board)
+
+    batch.each("Reading the dots of", read_labels)
+    names = list(map(workspace.name_of, typed))
+    sheet = property_sheet(names, list(typed.values()), "the images' properties")
+    for image, name, read in zip(typed, names, slide_reads(sheet, reader), strict=True):
         if read.percent or read.intensity is not None:
             with batch.failing_alone(name):
                 slides.append(_scored(Board(workspace, image), region_terms).with_read(read))
                 batch.add(Outcome(name, "A manual score."))
-    if any(outcome.has_failed for outcome in batch.outcomes):
-        raise AllredError(
-            "Nothing was trained. Mend the images above, or leave them out by naming the others."
-        )
+    batch.require_all("trained")
     if not slides and not options.grade_limits_od:
         raise AllredError(
             "No image has manual or corrected dots in that layer, example outlines, or a property such as "

@@ -4,24 +4,27 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import compress
+from itertools import chain, compress
 from pathlib import Path
 
 import shapely
-from msgspec import structs
 
 from allred.cytomine.actions.batch import Batch
 from allred.cytomine.actions.typed import property_sheet, typed_properties
-from allred.cytomine.publish.array_files import LOCATOR_PX, core_urls
-from allred.cytomine.publish.array_record import ArrayRecord
-from allred.cytomine.publish.attachments import Files, attached_file, linked_report, published_run, viewer_url
+from allred.cytomine.publish.array_record import ArrayRecord, core_urls, for_reports
+from allred.cytomine.publish.attachments import (
+    Files,
+    attached_file,
+    linked_report,
+    published_run,
+    run_file,
+    viewer_url,
+)
 from allred.cytomine.publish.board import Board
 from allred.cytomine.publish.ledger import Published
 from allred.cytomine.publish.posting import CORE_MARKS
 from allred.cytomine.publish.properties import Edition
-from allred.cytomine.server.faults import Refused
 from allred.cytomine.server.metadata import download
-from allred.errors import AllredError
 from allred.evaluation.cases import Case, Unit, own_reading, paired, refusal
 from allred.evaluation.study_cases import cases_of
 from allred.evaluation.validation import Validation
@@ -56,14 +59,9 @@ def validate(
     Where the files go into a folder, the reports that the page links to go with them: a server gives an
     attached file only to its own viewer.
     """
-    workspace, subjects = batch.workspace, list[_Subject]()
-    for image in batch.images("Reading"):
-        with batch.failing_alone(workspace.name_of(image)):
-            subjects += _subjects(Board(workspace, image))
-    if any(outcome.has_failed for outcome in batch.outcomes):
-        raise AllredError(
-            "Nothing was validated. Mend the images above, or leave them out by naming the others."
-        )
+    workspace = batch.workspace
+    subjects = list(chain(*batch.each("Reading", lambda board: list(_subjects(board)))))
+    batch.require_all("validated")
 
     source = f"Cytomine project {workspace.project.id}"
     names, typed = [subject.name for subject in subjects], [subject.properties for subject in subjects]
@@ -85,15 +83,12 @@ def validate(
 
 
 def _subjects(board: Board) -> Iterator[_Subject]:
-    workspace, image, method = board.workspace, board.image, board.workspace.request.settings.method
-    name, typed = workspace.name_of(image), typed_properties(board)
+    workspace, method = board.workspace, board.workspace.request.settings.method
+    name, typed = board.name, typed_properties(board)
     if not (published := board.ledger.runs.get(method)):
         yield _Subject(name, None, typed)
         return
-    try:
-        record = download(board.gateway, published.result_file)
-    except Refused:
-        raise AllredError("The files of its score are no longer attached. Score it again.") from None
+    record = run_file(board, published.result_file)
     if published.is_array:
         yield _Subject(name, None, typed)
         yield from _cores(board, published, ArrayRecord.decode(record))
@@ -128,11 +123,7 @@ def _cores(board: Board, published: Published, record: ArrayRecord) -> Iterator[
 
     @cache
     def results() -> dict[str, Result]:
-        cells, overview = published_run(board, method)[1].cells, slide.overview(LOCATOR_PX)
-        return {
-            core: structs.replace(each, overview=overview, run=structs.replace(each.run, image=slide.name))
-            for core, each in record.results(cells).items()
-        }
+        return for_reports(record.results(published_run(board, method)[1].cells), slide)
 
     def report(core: str) -> bytes:
         """An array's reports are too many to attach, so those that the page links to are made now."""

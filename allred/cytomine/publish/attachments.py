@@ -28,12 +28,8 @@ Files = dict[str, bytes]
 
 
 def result_files(result: Result, slide: Slide | None) -> Files:
-    contents = (
-        result_json(result),
-        cells_file(result),
-        render_report(result, slide).encode(),
-    )
-    return dict(zip(FILE_NAMES, contents, strict=True))
+    report = render_report(result, slide).encode()
+    return {RESULT_JSON: result_json(result), CELLS_FILE: cells_file(result), REPORT_HTML: report}
 
 
 def cells_file(result: Result) -> bytes:
@@ -73,15 +69,16 @@ def read_cells(content: bytes) -> Cells:
 def published_run(board: Board, method: MethodName) -> tuple[Published, Result]:
     if not (published := board.ledger.runs.get(method)):
         raise AllredError(f"The image has no finished score by the method {method}. Score it first.")
-    try:
-        record = download(board.gateway, published.result_file)
-        cells = read_cells(download(board.gateway, published.cells_file))
-    except Refused:
-        raise AllredError("The files of its score are no longer attached. Score it again.") from None
+    record, cells = run_file(board, published.result_file), read_cells(run_file(board, published.cells_file))
     if published.is_array:
-        from allred.cytomine.publish.array_record import (
-            ArrayRecord,  # only an array needs the study's modules
-        )
+        from allred.cytomine.publish.array_record import ArrayRecord  # only an array needs study/
 
         return published, ArrayRecord.decode(record).as_one(cells)
     return published, Result(**asdict(read_summary(record)), cells=cells)
+
+
+def run_file(board: Board, file: int) -> bytes:
+    try:
+        return download(board.gateway, file)
+    except Refused:
+        raise AllredError("The files of its score are no longer attached. Score it again.") from None

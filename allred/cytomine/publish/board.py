@@ -2,28 +2,25 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cached_property
-from http import HTTPStatus
 
-from allred.cytomine.publish.ledger import LEDGER_FILE, Ledger, Published
+from allred.cytomine.publish.ledger import EVERYONE, LEDGER_FILE, Ledger, Published
 from allred.cytomine.publish.marks import Mark, reconciled
 from allred.cytomine.publish.upload import Upload
 from allred.cytomine.server.annotations import Annotation, Annotations, Bounds, rectangle
-from allred.cytomine.server.faults import Refused, Unsettled, spares_other_routes
+from allred.cytomine.server.faults import Broken, Refused, Unsettled
 from allred.cytomine.server.metadata import Metadata, download
 from allred.cytomine.server.records import AttachedFile, Domain, Image
 from allred.cytomine.workspace import Workspace
-from allred.errors import AllredError
 
 # No hand draws a line that runs exactly this far inside all four edges, so the frame identifies itself.
 _FRAME_INSET_PX = 0.37
 _READERS = 6
-NEED_THE_LEDGER = "The dots and files"
 
 
 class Board:
-    def __init__(self, workspace: Workspace, image: Image, may_lack_ledger: bool = False) -> None:
+    def __init__(self, workspace: Workspace, image: Image) -> None:
         self.workspace, self.image = workspace, image
         self.gateway, self.user = workspace.gateway, workspace.user.id
         self._annotations = Annotations(self.gateway, image)
@@ -33,53 +30,48 @@ class Board:
         if workspace.user.job:
             self.load_layer(self.user)
 
-        self.losses: dict[str, str] = {}
-        """What a broken route has cost, and a sentence on each."""
+        self.loss = ""
+        """A sentence on why the server took no annotation, if so."""
         self.adopts_lookalikes = False
         """Take exact likenesses of pending marks for our own, since the ledger was lost."""
         self._ledgers_seen: set[int] = set()
         self._own_layers: set[tuple[str, int]] = set()
         self._own_methods: set[str] = set()
         self._has_remarks: dict[int, bool] = {}
-        self.files: list[AttachedFile] = []
+        self.files = self._files()
         """As they were before this run."""
-        self.ledger = Ledger()
-        with self.doing_without(NEED_THE_LEDGER) if may_lack_ledger else nullcontext():
-            self.files = self._files()
-            self.ledger = self._unseen_ledger(self.files) or Ledger()
+        self.ledger = self._unseen_ledger(self.files) or Ledger()
         if self.ledger.is_attaching:
             attached = {file.id for file in self.files if file.filename != LEDGER_FILE}
             self.ledger.files |= attached - self.ledger.foreign_files
             self.ledger.is_attaching = False
 
-    @property
-    def has_ledger(self) -> bool:
-        """Without one, nothing that we drew or attached could be told from a person's."""
-        return NEED_THE_LEDGER not in self.losses
-
     @contextmanager
-    def doing_without(self, part: str) -> Iterator[None]:
+    def doing_without_marks(self) -> Iterator[None]:
+        """While its retrieval service is down, the monorepo stores everything but annotations."""
         try:
             yield
-        except AllredError as fault:
-            if not spares_other_routes(fault):
-                raise
-            self.losses.setdefault(part, f"{part} could not be brought up to date. {fault}")
+        except Broken as fault:
+            self.loss = f"The dots and outlines could not be brought up to date. {fault}"
 
     def metadata(self, of: Domain) -> Metadata:
         return Metadata(self.gateway, of)
+
+    @property
+    def name(self) -> str:
+        return self.workspace.name_of(self.image)
 
     def load_layer(self, user: int) -> None:
         """Add a job's annotations to `present`."""
         try:
             self.present |= {annotation.id: annotation for annotation in self._annotations.of_user(user)}
         except Refused as refusal:
-            if refusal.status != HTTPStatus.NOT_FOUND:  # the job was deleted
+            if not refusal.is_absence:  # the job was deleted
                 raise
 
     @cached_property
     def reviewed(self) -> list[Annotation]:
-        return self._annotations.reviewed(self.present.values())
+        return self._annotations.reviewed()
 
     def manual_points(self, users: Iterable[int]) -> list[Annotation]:
         """The points that these people drew themselves."""
@@ -112,6 +104,11 @@ class Board:
         if run:
             self.ledger.runs[method] = run
 
+    def note_reader(self, method: str) -> None:
+        """Whose points this rescore counts."""
+        workspace = self.workspace
+        self.ledger.readers[method] = EVERYONE if workspace.request.reads_all_layers else workspace.person
+
     def draw(self, progress: Callable[[float], None] = lambda share: None) -> None:
         """Store the plan, and only then carry it out."""
         pending = [mark for mark in self.ledger.marks if mark.id is None]
@@ -136,12 +133,13 @@ class Board:
         return dict(zip(files, ids, strict=True))
 
     def detach(self, names: Collection[str]) -> None:
-        for file in self.home.files():
-            if file.filename in names and file.id in self.ledger.files:
+        ours = {file.id for file in self.files if file.filename in names} & self.ledger.files
+        for file in self.home.files() if ours else ():
+            if file.id in ours:
                 self.home.detach(file)
 
     def namesake_notes(self, names: Iterable[str]) -> list[str]:
-        """Of names that several attached files share: a person's, or old ones that the server keeps."""
+        """Of names that several attached files share, since a person attached one."""
         listed = [file.filename for file in self.home.files()] if self.files else []
         shared = ", ".join(name for name in names if listed.count(name) > 1)
         return [f"Older files are also named {shared}. The newest are this run's."] if shared else []
@@ -155,8 +153,6 @@ class Board:
         self.save()
 
     def save(self) -> None:
-        if not self.has_ledger:
-            return
         if beside_ours := self._unseen_ledger(self._files()):
             self.ledger.absorb(beside_ours, self._own_layers, self._own_methods)
         self.ledger.revision += 1
@@ -175,9 +171,16 @@ class Board:
             self._has_remarks |= zip((each.id for each in unread), pool.map(has_remarks, unread), strict=True)
         return {each.id for each in annotations if self._has_remarks[each.id]}
 
+    def image_and_frames(self) -> list[Domain]:
+        return [self.image, *self._frames()]
+
+    def _frames(self) -> list[Annotation]:
+        """The rectangles around the image that carry its score in a restricted project, oldest first."""
+        at_the_corner = self._annotations.of_anyone((0, 0, 1, 1))
+        return [a for a in at_the_corner if a.bounds == _frame_of(self.image) and a.dimensions == 1]
+
     def _files(self) -> list[AttachedFile]:
-        hosts = self.image, *frames(self._annotations)
-        return [file for host in hosts for file in self.metadata(host).files()]
+        return [file for host in self.image_and_frames() for file in self.metadata(host).files()]
 
     def _unseen_ledger(self, files: Iterable[AttachedFile]) -> Ledger | None:
         unseen = {file.id for file in files if file.filename == LEDGER_FILE} - self._ledgers_seen
@@ -189,7 +192,7 @@ class Board:
 
     def _own_frame(self) -> Annotation:
         def find() -> Annotation | None:
-            return next((frame for frame in frames(self._annotations) if frame.user == self.user), None)
+            return next((frame for frame in self._frames() if frame.user == self.user), None)
 
         if not (frame := find()):
             self._annotations.add([rectangle(_frame_of(self.image))], [None], self.user)
@@ -197,12 +200,6 @@ class Board:
         if not frame:
             raise Unsettled("Cytomine did not keep the frame that was to carry the score.")
         return frame
-
-
-def frames(annotations: Annotations) -> list[Annotation]:
-    """The rectangles around the whole image that carry its score in a restricted project, oldest first."""
-    at_the_corner = annotations.of_anyone((0, 0, 1, 1))
-    return [a for a in at_the_corner if a.bounds == _frame_of(annotations.image) and a.dimensions == 1]
 
 
 def _frame_of(image: Image) -> Bounds:

@@ -40,6 +40,12 @@ def within(areas: Sequence[shapely.Geometry], cells: Cells) -> NDArray[np.bool_]
     return np.asarray(shapely.intersects_xy(area, cells.x_px, cells.y_px))
 
 
+def are_alike(first: Cells, second: Cells) -> bool:
+    """Whether they give the same dots."""
+    columns = "x_px", "y_px", "grade", "tumor"
+    return all(np.array_equal(getattr(first, column), getattr(second, column)) for column in columns)
+
+
 def boxes(fields: Sequence[Bounds]) -> list[shapely.Geometry]:
     return [shapely.box(*field) for field in fields]
 

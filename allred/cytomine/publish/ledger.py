@@ -30,15 +30,15 @@ Dot = tuple[float, float, int, int]
 """x, y, grade and whether it is tumour, as in `Points`."""
 
 
-class Published(Struct, frozen=True):
-    """A run whose files are stored."""
+class Published(Struct, frozen=True, kw_only=True):
+    """How a run was made, and where its files are once they are stored."""
 
     label: str
     user: int
     is_job: bool
     grade_terms: list[int]
-    result_file: int
-    cells_file: int
+    result_file: int = 0
+    cells_file: int = 0
     region_annotations: dict[str, int]
     has_all_dots: bool = True
     region_terms: dict[int, Role] | None = None

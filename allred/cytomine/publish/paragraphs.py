@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from allred.regions.areas import Role
 from allred.report.wording import sentence
-from allred.result import Reading, RegionReading, Summary
+from allred.result import Correction, Reading, RegionReading, Summary
 
 _RESEARCH_USE = "For research use."
 
@@ -25,25 +25,28 @@ def region_paragraph(
     of_image = [flag.message for flag in summary.flags if flag.from_image and not flag.declines]
     own = _reading(region, summary, warnings, of_image)
     pooled = f"All {count} outlines together: {sentence(summary, summary.run)}"
-    return _joined(*own, pooled, *_cautions(summary), *notes, _RESEARCH_USE)
+    return _joined(*own, pooled, *cautions_of(summary), *notes, _RESEARCH_USE)
 
 
 def core_paragraph(opening: str, summary: Summary, warnings: Sequence[str]) -> str:
     sentences = _reading(summary, summary, warnings)
-    if edits := summary.correction:
-        changes = f"{edits.relabelled} relabelled, {edits.added} added, {edits.deleted} deleted"
-        sentences.append(f"Corrections: {changes}.")
+    if summary.correction:
+        sentences.append(f"{corrections_text(summary.correction)}.")
     return _joined(opening, *sentences, _RESEARCH_USE)
+
+
+def corrections_text(edits: Correction) -> str:
+    return f"Corrections: {edits.relabelled} relabelled, {edits.added} added, {edits.deleted} deleted"
 
 
 def _reading(
     reading: Reading, summary: Summary, warnings: Sequence[str], further: Sequence[str] = ()
 ) -> list[str]:
-    cautions = [*warnings, *_cautions(reading), *further]
+    cautions = [*warnings, *cautions_of(reading), *further]
     return [sentence(reading, summary.run), *["Caution:"] * bool(cautions), *cautions]
 
 
-def _cautions(reading: Reading) -> list[str]:
+def cautions_of(reading: Reading) -> list[str]:
     return [flag.message for flag in reading.flags if not flag.declines]
 
 

@@ -1,18 +1,18 @@
 """Putting a score on an image and its regions, and taking it off."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 import shapely
 from msgspec.structs import replace
 
-from allred.cytomine.publish.board import NEED_THE_LEDGER, Board
+from allred.cytomine.publish.board import Board
 from allred.cytomine.publish.marks import Mark
 from allred.cytomine.publish.paragraphs import image_paragraph, region_paragraph
 from allred.cytomine.publish.properties import RUN, Edition, override_made
 from allred.cytomine.server.annotations import Annotation, Bounds
-from allred.cytomine.server.faults import Refused
+from allred.cytomine.server.faults import Broken, Refused
 from allred.cytomine.server.records import Domain
 from allred.display import names_text
 from allred.errors import AllredError
@@ -20,7 +20,6 @@ from allred.flags import Code, Flag
 from allred.regions.areas import Role, polygons_of
 from allred.result import RegionReading, Summary
 
-DESCRIPTION, PROPERTIES = "The description", "The properties"
 CORE_MARKS = "cores"
 RESTRICTED_NOTE = (
     "The project is restricted, so scores that may not go on the image or a region are on a rectangle "
@@ -40,8 +39,8 @@ class Posting:
         annotations: Mapping[str, int],
         automatic: tuple[Summary, str, Mapping[str, str]] | None = None,
     ) -> None:
-        self._board, self._edition, self._label, self._automatic = board, edition, label, automatic
-        self.summary, self.losses = summary, board.losses
+        self.board, self._edition, self._label, self._automatic = board, edition, label, automatic
+        self.summary = summary
         self.kind = edition.kind("holders")
         self.extras: dict[str, str] = {}
         """Further properties of the image."""
@@ -98,19 +97,17 @@ class Posting:
 
     def prepare(self) -> None:
         """Draw the rectangles, and note the values in the ledger, which is stored before they are."""
-        board, ledger = self._board, self._board.ledger
-        with board.doing_without(PROPERTIES):
-            self._adopt_unrecorded()
-        with board.doing_without(NEED_THE_LEDGER):
-            if board.has_ledger:
-                board.draw()
-            for host, region in self._hosts():
-                ledger.values.setdefault(host.id, set()).update(self._values(region).items())
-            board.save()
+        board, ledger = self.board, self.board.ledger
+        self._adopt_unrecorded()
+        with board.doing_without_marks():
+            board.draw()
+        for host, values in self._due_values():
+            ledger.values.setdefault(host.id, set()).update(values.items())
+        board.save()
 
     def hosts_of(self, edition: Edition) -> list[Domain]:
         """What may carry an earlier score of that edition, and may be written on."""
-        board = self._board
+        board = self.board
         known = {copy.id: copy for copy in board.reviewed} | board.present
         ids = [host for host, values in board.ledger.values.items() if dict(values).keys() & edition.keys]
         hosts = [known[host] for host in ids if host in known]
@@ -118,46 +115,42 @@ class Posting:
         return [*writable, board.image] if board.image.id in ids and not board.has_own_home else writable
 
     def withdraw(self, edition: Edition, reason: str, spared: frozenset[int] = frozenset()) -> None:
-        board = self._board
+        board = self.board
         for host in self.hosts_of(edition):
             if host.id in spared:
                 continue
             ours = board.ledger.values[host.id]
-            with board.doing_without(DESCRIPTION):
-                board.metadata(host).describe(edition.title, reason, may_add=False)
-            with board.doing_without(PROPERTIES):
-                board.metadata(host).set_properties(edition.keys, {}, ours)
-                ours -= {(key, value) for key, value in ours if key in edition.keys}
+            board.metadata(host).describe(edition.title, reason, may_add=False)
+            board.metadata(host).set_properties(edition.keys, {}, ours)
+            ours -= {(key, value) for key, value in ours if key in edition.keys}
 
     def post(self, warning: str = "") -> None:
         """Old values go first, so that neither they nor an old paragraph stand beside the new."""
-        board, hosts = self._board, self._hosts()
-        self.withdraw(self._edition, "See the image's score.", frozenset(host.id for host, _ in hosts))
-        for may_add in False, True:
-            if may_add:
-                self.describe(warning)
-            with board.doing_without(PROPERTIES):
-                for host, region in hosts:
-                    self._write(host, self._values(region), may_add)
+        due = [(host, self._values(region)) for host, region in self._hosts()]
+        self.withdraw(self._edition, "See the image's score.", frozenset(host.id for host, _ in due))
+        for host, values in due:
+            self._write(host, values, may_add=False)
+        self.describe(warning)
+        for host, values in due:
+            self._write(host, values, may_add=True)
 
     def describe(self, warning: str = "") -> None:
-        with self._board.doing_without(DESCRIPTION):
-            for host, text in self._paragraphs(warning):
-                self._board.metadata(host).describe(self._edition.title, text, goes_first=not self.is_below)
+        for host, text in self._paragraphs([*filter(None, (self.board.loss, warning))]):
+            self.board.metadata(host).describe(self._edition.title, text, goes_first=not self.is_below)
 
     @contextmanager
     def explaining_failure(self) -> Iterator[None]:
-        """A refusal leaves the server able to take a last word on it."""
+        """Unless the server is away, it can still take a last word on a failure."""
         try:
             yield
-        except Refused as refusal:
+        except (Broken, Refused) as fault:
             with suppress(AllredError):
-                self.describe(f"The dots and files could not all be stored. {refusal}")
+                self.describe(f"The dots and files could not all be stored. {fault}")
             raise
 
     def _write(self, host: Domain, values: Mapping[str, str], may_add: bool) -> None:
-        metadata, keys = self._board.metadata(host), self._edition.keys
-        ours = {*self._board.ledger.values.get(host.id, ()), *values.items()}
+        metadata, keys = self.board.metadata(host), self._edition.keys
+        ours = {*self.board.ledger.values.get(host.id, ()), *values.items()}
         if self.is_below:
             present = {each.key: each.value or "" for each in metadata.properties()}
             corrected = Edition(self._edition.method, is_corrected=True).keys
@@ -168,8 +161,10 @@ class Posting:
             metadata.set_properties(values, {}, ours)
             metadata.set_properties(keys, values, ours)
 
-    def _paragraphs(self, warning: str) -> Iterator[tuple[Domain, str]]:
-        warnings = [*self.losses.values(), *filter(None, [warning])]
+    def _due_values(self) -> list[tuple[Domain, dict[str, str]]]:
+        return [(host, self._values(region)) for host, region in self._hosts()]
+
+    def _paragraphs(self, warnings: Sequence[str]) -> Iterator[tuple[Domain, str]]:
         for host, region in self._hosts():
             if region is None:
                 yield host, image_paragraph(self.summary, warnings, self.notes, self._label)
@@ -177,11 +172,11 @@ class Posting:
                 yield host, region_paragraph(region, self.summary, warnings, self.notes)
 
     def _hosts(self) -> list[tuple[Domain, RegionReading | None]]:
-        board = self._board
+        board = self.board
         holders = [
             (board.present[mark.id], self._held[mark.bounds])
             for mark in board.ledger.of(self.kind, board.user)
-            if mark.id and mark.bounds in self._held
+            if mark.id in board.present and mark.bounds in self._held
         ]
         return [*self._direct, *holders, (board.home.of, None)]
 
@@ -200,17 +195,17 @@ class Posting:
 
     def _adopt_unrecorded(self) -> None:
         """Nobody types the record of a run, so one that the ledger lacks means that the ledger was lost."""
-        board, run_key = self._board, Edition(self._edition.method).key(RUN)
+        board, run_key = self.board, Edition(self._edition.method).key(RUN)
         for host, _ in self._hosts():
             values = {(each.key, each.value or "") for each in board.metadata(host).properties()}
             if any(key == run_key for key, _ in values - board.ledger.values.get(host.id, set())):
                 board.ledger.values.setdefault(host.id, set()).update(values)
                 board.adopts_lookalikes = not board.ledger.revision
-        if board.adopts_lookalikes and board.has_ledger:
+        if board.adopts_lookalikes:
             self.notes.append("The ledger was missing, so dots that people had deleted are back.")
 
     def _free_rectangle(self, around: Bounds) -> Bounds:
-        width_px, height_px = self._board.image.size_px
+        width_px, height_px = self.board.image.size_px
         left, top = (float(max(0, math.floor(side))) for side in around[:2])
         right, bottom = (
             float(min(width_px, math.ceil(around[2]))),

@@ -1,12 +1,10 @@
 """Storing a finished analysis: first the score, then the grouped dots, the tables and the single points.
 
-The report comes last, since it links to the dots. Until all is stored, the description says so. A part whose
-route is broken is left out, and named there.
+The report comes last, since it links to the dots. Until all is stored, the description says so.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
@@ -17,14 +15,15 @@ from allred.cytomine.publish.attachments import (
     CELLS_FILE,
     FILE_NAMES,
     Files,
-    attached_file,
     linked_report,
     published_run,
     read_cells,
 )
 from allred.cytomine.publish.board import Board
+from allred.cytomine.publish.dots import are_alike
 from allred.cytomine.publish.ledger import Dot, Published
 from allred.cytomine.publish.marks import Mark
+from allred.cytomine.publish.paragraphs import cautions_of
 from allred.cytomine.publish.posting import CORE_MARKS, Posting
 from allred.cytomine.publish.properties import Edition, dots_shown
 from allred.cytomine.publish.redrawing import DOT_MARKS, Drawing
@@ -32,9 +31,9 @@ from allred.cytomine.publish.tumor_outline import TUMOR_OUTLINE, plan_tumor_outl
 from allred.cytomine.server.annotations import Places, places_at
 from allred.cytomine.server.metadata import download
 from allred.errors import AllredError
-from allred.regions.areas import Role
 from allred.report.files import REPORT_HTML, RESULT_JSON
 from allred.report.sample_fields import choose_shown
+from allred.report.wording import sentence
 from allred.result import Result
 
 _UNFINISHED = "The dots and files are not all stored yet. If this sentence stays, score the image again."
@@ -42,30 +41,16 @@ _OUTDATED = "Withdrawn, since the image has been scored again. Rescore to count 
 _GROUPS_SHARE = 0.2
 
 
-@dataclass
 class Publication:
     """Making one only plans. Nothing is written until `store`."""
 
-    board: Board
-    result: Result
-    label: str
-    grade_terms: Sequence[int]
-    region_annotations: dict[str, int]
-    region_terms: Mapping[int, Role]
-    outline_term: int | None
-    max_points: int
-
-    record_file = RESULT_JSON
-
-    def __post_init__(self) -> None:
-        board, result, request = self.board, self.result, self.board.workspace.request
+    def __init__(self, board: Board, result: Result, run: Published, outline_term: int | None) -> None:
+        self.board, self.result, self.run, self._outline_term = board, result, run, outline_term
         self._edition = Edition(result.run.method)
         self.posting = self._planned_posting()
         self.notes = self.posting.notes
         self.asides: list[str] = []
         """For whoever ran this. Unlike the notes, they would not stay true in a description."""
-        self.meanings = request.settings.meanings
-        self.has_files = False
         self.report: bytes | None = None
         """As it was stored."""
         self.inherited: list[Dot] | None = None
@@ -73,9 +58,10 @@ class Publication:
         if not board.ledger.revision:
             self._recover_dots()
 
-        tumor = result.cells[result.cells.tumor]
-        _, fields = choose_shown(tumor, self.max_points, result.run.pixel_size_um or 1, board.image.size_px)
-        self._drawing = Drawing(board, result, self.grade_terms, fields, request.single_points)
+        tumor, request = result.cells[result.cells.tumor], board.workspace.request
+        most = request.max_points if run.max_points is None else run.max_points
+        _, fields = choose_shown(tumor, most, result.run.pixel_size_um or 1, board.image.size_px)
+        self._drawing = Drawing(board, result, run.grade_terms, fields, request.single_points)
         if fields:
             shown = int(self._drawing.dots.is_shown.sum())
             self.posting.extras |= dots_shown(shown, len(tumor))
@@ -90,17 +76,25 @@ class Publication:
 
     def _planned_posting(self) -> Posting:
         self.board.plan(self._edition.kind(CORE_MARKS), [])
-        return Posting(self.board, self._edition, self.result, self.label, self.region_annotations)
+        return Posting(self.board, self._edition, self.result, self.run.label, self.run.region_annotations)
+
+    def _record(self, files: Files) -> tuple[str, bytes]:
+        """The file that later actions read, beside the cell table."""
+        return RESULT_JSON, files[RESULT_JSON]
 
     def _pages(self, files: Files) -> Files:
         """What links to the annotations, and so is stored last."""
         self.report = linked_report(self.board, files[REPORT_HTML], self.board.user)
         return {REPORT_HTML: self.report}
 
+    def in_words(self) -> tuple[str, list[str]]:
+        """The score, and its cautions."""
+        return sentence(self.result, self.result.run), cautions_of(self.result)
+
     def preview(self) -> list[str]:
         drawing = self._drawing
         added, removed = drawing.changes()
-        names = (CELLS_FILE, *ARRAY_PAGES) if self.record_file == ARRAY_FILE else FILE_NAMES
+        names = (CELLS_FILE, *ARRAY_PAGES) if self.run.is_array else FILE_NAMES
         return [
             f"Would add {added} dots, remove {removed} untouched ones of an earlier run, "
             f"and outline {len(drawing.sample_fields) + len(drawing.review_fields)} fields.",
@@ -121,13 +115,11 @@ class Publication:
         posting.prepare()
         if has_correction and not posting.is_below:
             posting.withdraw(corrected, " ".join([_OUTDATED, *withdrawal]))
-            with board.doing_without("The files"):
-                board.detach([corrected.file(name) for name in FILE_NAMES])
+            board.detach([corrected.file(name) for name in FILE_NAMES])
             self.asides.append("The corrected score belongs to an earlier run, and was withdrawn.")
         with posting.explaining_failure():
             posting.post(_UNFINISHED)
-            if board.has_ledger:
-                self._store_the_rest(files, progress, keeps_report=posting.is_below)
+            self._store_the_rest(files, progress, keeps_report=posting.is_below)
         posting.describe()
 
     def _inherit(self) -> None:
@@ -149,49 +141,29 @@ class Publication:
         self, files: Callable[[], Files], progress: Callable[[float], None], keeps_report: bool
     ) -> None:
         board, drawing, edition = self.board, self._drawing, self._edition
-        has_groups, run = False, None
-        with board.doing_without("The dots"):
+        with board.doing_without_marks():
             drawing.draw_groups(lambda share: progress(_GROUPS_SHARE * share))
-            has_groups = True
-        with board.doing_without("The files"):
-            stored = board.attach({edition.file(n): files()[n] for n in (self.record_file, CELLS_FILE)})
-            run = Published(
-                label=self.label,
-                user=board.user,
-                is_job=bool(board.workspace.user.job),
-                grade_terms=list(self.grade_terms),
-                result_file=stored[edition.file(self.record_file)],
-                cells_file=stored[edition.file(CELLS_FILE)],
-                region_annotations=self.region_annotations,
-                has_all_dots=False,
-                region_terms=dict(self.region_terms),
-                meanings=self.meanings,
-                max_points=self.max_points,
-                is_array=self.record_file == ARRAY_FILE,
-            )
-        if has_groups:
-            with board.doing_without("The dots"):
+        name, record = self._record(files())
+        stored = board.attach({edition.file(name): record, edition.file(CELLS_FILE): files()[CELLS_FILE]})
+        result_file, cells_file = stored.values()
+        if not board.loss:
+            with board.doing_without_marks():
                 if not (keeps_report and drawing.created_ms()):  # the corrected outline stands
-                    self.notes += plan_tumor_outline(board, self.result, self.outline_term)
+                    self.notes += plan_tumor_outline(board, self.result, self._outline_term)
                 drawing.draw_the_rest(lambda share: progress(_GROUPS_SHARE + (1 - _GROUPS_SHARE) * share))
-                run = run and replace(run, has_all_dots=True)
                 self.notes += drawing.what_else_is_there()
-        if run:
-            with board.doing_without("The files"):
-                pages = {edition.file(name): page for name, page in self._pages(files()).items()}
-                if not keeps_report:
-                    stored |= board.attach(pages)
-                # Those of an image that is now an array, or the reverse; or of a map that is gone.
-                stale = set(map(edition.file, (*FILE_NAMES, ARRAY_FILE, *ARRAY_PAGES))) - {*stored, *pages}
-                if any(attached_file(board, name) for name in stale):
-                    board.detach(stale)
-                self.has_files = True
-                self.notes += board.namesake_notes(stored)
+        pages = {edition.file(name): page for name, page in self._pages(files()).items()}
+        if not keeps_report:
+            stored |= board.attach(pages)
+        # Those of an image that is now an array, or the reverse; or of a map that is gone.
+        board.detach(set(map(edition.file, (*FILE_NAMES, ARRAY_FILE, *ARRAY_PAGES))) - {*stored, *pages})
+        self.notes += board.namesake_notes(stored)
         # A run that found no tumour has no dot to tell the time by.
         after_all_drawn = max((each.created_ms for each in board.drawn), default=0) + 1
         board.ledger.first_dot_ms.setdefault(
             edition.method, min(drawing.created_ms(), default=after_all_drawn)
         )
+        run = replace(self.run, result_file=result_file, cells_file=cells_file, has_all_dots=not board.loss)
         board.set_run(edition.method, run)
         board.settle([*drawing.kinds, self.posting.kind, *map(edition.kind, (TUMOR_OUTLINE, CORE_MARKS))])
 
@@ -203,11 +175,9 @@ class Publication:
 
         def essence(result: Result) -> object:
             regions = [(region.role, region.outline_wkt) for region in result.regions]
-            cells = result.cells
-            table = (column.tobytes() for column in (cells.x_px, cells.y_px, cells.grade, cells.tumor))
-            return result.run.marker, result.flags, regions, *table
+            return result.run.marker, result.flags, regions
 
-        return essence(earlier) == essence(self.result)
+        return essence(earlier) == essence(self.result) and are_alike(earlier.cells, self.result.cells)
 
     def _recover_dots(self) -> None:
         """If somebody deleted the ledger, the last cell table still tells which dots are ours."""
@@ -224,6 +194,6 @@ class Publication:
 
     def _recover(self, annotation: int, places: Places, grades: dict[complex, int]) -> None:
         if known := [grades[place] for place in places.tolist() if place in grades]:
-            kind, term = self._edition.kind(DOT_MARKS), self.grade_terms[known[0]]
+            kind, term = self._edition.kind(DOT_MARKS), self.run.grade_terms[known[0]]
             mark = Mark.of_dots(kind, self.board.user, places, term)
             self.board.ledger.marks.append(replace(mark, id=annotation))

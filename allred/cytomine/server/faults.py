@@ -15,7 +15,6 @@ _OUTAGE_STATUSES = (
     HTTPStatus.SERVICE_UNAVAILABLE,
     HTTPStatus.GATEWAY_TIMEOUT,
 )
-_ABSENT_STATUSES = HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED, HTTPStatus.NOT_IMPLEMENTED
 # The newest servers answer most faults with status 500 and a page that names none.
 _LIKELY_CAUSES = {
     r"POST annotation\.json": "Its image-retrieval service may be down",
@@ -45,14 +44,7 @@ class Refused(AllredError):
     def __init__(self, message: str, status: int = HTTPStatus.BAD_REQUEST) -> None:
         super().__init__(message)
         self.status = status
-        self.is_absence = status in _ABSENT_STATUSES
-
-
-def spares_other_routes(fault: AllredError) -> bool:
-    """Whether work that does not need the failed request can go on."""
-    if isinstance(fault, Refused):
-        return fault.is_absence or fault.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE
-    return isinstance(fault, Broken)
+        self.is_absence = status == HTTPStatus.NOT_FOUND
 
 
 def check(response: requests.Response, request: str, quoted: Callable[[str], str]) -> None:
@@ -67,7 +59,7 @@ def check(response: requests.Response, request: str, quoted: Callable[[str], str
     failed = f"Cytomine failed with status {status} on {request}{words}."
     if status in _OUTAGE_STATUSES:
         raise Outage(failed)
-    if status >= HTTPStatus.INTERNAL_SERVER_ERROR and status not in _ABSENT_STATUSES:
+    if status >= HTTPStatus.INTERNAL_SERVER_ERROR:
         cause = next(cause for pattern, cause in _LIKELY_CAUSES.items() if re.match(pattern, request))
         raise Unsettled(f"{failed} {cause}.")
     if status == HTTPStatus.FORBIDDEN:

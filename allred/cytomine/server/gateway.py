@@ -104,7 +104,7 @@ class Gateway:
         return self.retried(lambda: self.send("GET", path, kind, query=query))
 
     def get_if_there(self, path: str, kind: type[T]) -> T | None:
-        """None if the server has no such object, or no such route."""
+        """None if the server has no such object."""
         try:
             return self.get(path, kind)
         except Refused as refusal:
@@ -113,7 +113,7 @@ class Gateway:
             return None
 
     def get_if_served(self, path: str, kind: type[T]) -> T | None:
-        """As `get_if_there`, for what can be done without: also None if the route is broken."""
+        """As `get_if_there`, but also None if the route is broken, as the monorepo's for tags is."""
         route = re.sub(r"\d+", "", path)
         try:
             return None if route in self._broken_routes else self.get_if_there(path, kind)
@@ -121,19 +121,21 @@ class Gateway:
             self._broken_routes.add(route)
             return None
 
-    def create(self, path: str, body: object) -> None:
-        """One attempt. That the object exists already is no fault: an earlier attempt arrived late."""
+    def create(self, path: str, body: object) -> bool:
+        """One attempt. False if the object exists already, as when an earlier attempt arrived late."""
         try:
             self.send("POST", path, object, body)
         except Refused as refusal:
             if refusal.status != HTTPStatus.CONFLICT:
                 raise
+            return False
+        return True
 
     def delete(self, path: str) -> None:
         try:
             self.retried(lambda: self._request("DELETE", path, None))
         except Refused as refusal:
-            if refusal.status != HTTPStatus.NOT_FOUND:  # an attempt that seemed to fail had worked
+            if not refusal.is_absence:  # an attempt that seemed to fail had worked
                 raise
 
     def download(self, paths: Sequence[str], decode: Callable[[bytes], T], query: Query | None = None) -> T:
@@ -171,7 +173,7 @@ class Gateway:
             return msgspec.json.decode(content or b"{}", type=kind, strict=False)
         except (msgspec.DecodeError, UnicodeError) as error:
             if content == _BATCH_WITH_A_REFUSAL:
-                raise Unsettled("Cytomine refused an annotation without saying why.") from None
+                raise Unsettled(f"Cytomine refused a part of {method} {path} without saying why.") from None
             raise Unsettled(f"The reply to {path} is not what Cytomine sends ({error}).") from None
 
     def retried(

@@ -5,17 +5,13 @@ import sys
 import threading
 import zlib
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from html import escape, unescape
 from http import HTTPStatus
-from typing import TypeVar
 
-from allred.cytomine.server.faults import Broken, Refused, Unsettled
+from allred.cytomine.server.faults import Refused, Unsettled
 from allred.cytomine.server.gateway import Gateway
 from allred.cytomine.server.records import AttachedFile, Description, Domain, Identified, Listing, Property
-
-T = TypeVar("T")
 
 # A description is replaced whole, so two threads must not change the same one at once.
 _DESCRIBING = [threading.Lock() for _ in range(61)]
@@ -46,7 +42,7 @@ class Metadata:
         Old values go before any new one comes, so a failure never leaves two scores mixed. A property that
         is not among `ours` was typed by a person: it gets another key instead of being deleted.
         """
-        outstanding, is_first_try = sys.maxsize, True
+        outstanding = sys.maxsize
 
         def differences() -> tuple[list[Property], dict[str, str]]:
             nonlocal outstanding
@@ -60,17 +56,11 @@ class Metadata:
             return stale, missing
 
         def attempt() -> None:
-            nonlocal is_first_try
             stale, missing = differences()
             for each in stale:
                 if (each.key, each.value) in ours or not self._rename(each, f"{each.key} (manual)"):
                     self.delete_property(each)
-            are_sent_together, is_first_try = is_first_try, False
-            if missing and are_sent_together:
-                self._add_together(missing)
-            else:
-                for key, value in missing.items():
-                    self.add_property(key, value)
+            self.add_properties(missing)
             if (stale or missing) and any(differences()):
                 raise Unsettled("Cytomine did not keep the properties as they were sent.")
 
@@ -79,16 +69,10 @@ class Metadata:
     def is_listed_first(self, key: str, among: Collection[str]) -> bool:
         return next((each.key for each in self.properties() if each.key in among), key) == key
 
-    def _add_together(self, values: Mapping[str, str]) -> None:
+    def add_properties(self, values: Mapping[str, str]) -> None:
         """The viewer lists them as the database stores them: in order, mostly, if one request sent them."""
-        bodies = [{**self.of.reference, "key": key, "value": value} for key, value in values.items()]
-        with suppress(Refused):  # sent one by one, they will tell the reason
-            self.gateway.create(f"{self.of.path}/property.json", bodies)
-
-    def add_property(self, key: str, value: str) -> None:
-        self.gateway.create(
-            f"{self.of.path}/property.json", {**self.of.reference, "key": key, "value": value}
-        )
+        if bodies := [{**self.of.reference, "key": key, "value": value} for key, value in values.items()]:
+            self.gateway.create(f"{self.of.path}/property.json", bodies if len(bodies) > 1 else bodies[0])
 
     def change_property(self, old: Property, key: str, value: str | None) -> None:
         body = {**self.of.reference, "id": old.id, "key": key, "value": value}
@@ -118,24 +102,17 @@ class Metadata:
         return [" ".join(line.split()) for line in unescape(text).splitlines() if line.strip()]
 
     def bears_more_than(self, ours: Collection[tuple[str, str]]) -> bool:
-        """Whether someone has put a tag, a description, a file or a property of their own on it.
-
-        What a broken route would list, the viewer cannot show or add either.
-        """
-
-        def listed(name: str, kind: type[Listing[T]]) -> list[T]:
-            listing = self.gateway.get_if_served(f"{self.of.path}/{name}.json", kind)
-            return listing.collection if listing else []
-
+        """Whether someone has put a tag, a description, a file or a property of their own on it."""
+        tags = self.gateway.get_if_served(f"{self.of.path}/tag_domain_association.json", Listing[Identified])
         return bool(
-            self._peoples_description()
-            or listed("tag_domain_association", Listing[Identified])
-            or listed("attachedfile", Listing[Identified])
-            or any((each.key, each.value) not in ours for each in listed("property", Listing[Property]))
+            (tags and tags.collection)
+            or self._peoples_description()
+            or self.files()
+            or any((each.key, each.value) not in ours for each in self.properties())
         )
 
     def _peoples_description(self) -> str:
-        description = self.gateway.get_if_served(f"{self.of.path}/description.json", Description)
+        description = self.gateway.get_if_there(f"{self.of.path}/description.json", Description)
         html = (description and description.data) or ""
         return _PARAGRAPH.sub(lambda found: "" if _is_ours(found) else found[0], html)
 
@@ -167,8 +144,7 @@ class Metadata:
         return [stored[name] for name in files]
 
     def detach(self, file: AttachedFile) -> None:
-        with suppress(Refused, Broken):  # the oldest servers cannot remove a file
-            self.gateway.delete(f"attachedfile/{file.id}.json")
+        self.gateway.delete(f"attachedfile/{file.id}.json")
 
     def describe(
         self, title: str, text: str | None, *, may_add: bool = True, goes_first: bool = False
@@ -201,19 +177,11 @@ class Metadata:
                 self.gateway.delete(path)
             elif old:
                 self.gateway.send("PUT", path, object, {**body, "id": old.id})
-            else:
-                self.gateway.send("POST", path, object, body)
-
-        def attempt_beside_others() -> None:
-            try:
-                attempt()
-            except Refused as refusal:
-                if refusal.status == HTTPStatus.CONFLICT:  # somebody else made the description first
-                    raise Unsettled(str(refusal)) from None
-                raise
+            elif not self.gateway.create(path, body):
+                raise Unsettled("Somebody else is writing the same description.")
 
         with _DESCRIBING[self.of.id % len(_DESCRIBING)]:
-            self.gateway.retried(attempt_beside_others)
+            self.gateway.retried(attempt)
 
 
 def download(gateway: Gateway, file: int) -> bytes:

@@ -2,8 +2,9 @@
 
 import io
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from itertools import product
 
@@ -11,7 +12,7 @@ import cv2
 import numpy as np
 from PIL import Image as Picture
 
-from allred.cytomine.server.faults import Refused, Unsettled
+from allred.cytomine.server.faults import Broken, Refused, Unsettled
 from allred.cytomine.server.gateway import Gateway
 from allred.cytomine.server.records import Image
 from allred.errors import AllredError
@@ -25,8 +26,6 @@ _SMALL_WINDOW_PX = 1024
 # The older servers pass a window on as fractions of the slide, which can round to the next pixel.
 _ROUNDING_PX = 1
 _SUFFICIENT_OVERVIEW_PX = 1024
-# A server that is too sick to make a thumbnail is not asked for all of a large slide instead.
-_MOST_PIXELS_AFTER_A_FAULT = 10**9
 
 
 class RemoteSlide:
@@ -56,40 +55,20 @@ class RemoteSlide:
             # The oldest servers have a thumbnail only of the image behind the project's copy.
             f"abstractimage/{self._image.base_image}/thumb.png",
         ]
-        try:
-            return self._gateway.download(
-                paths, partial(self._checked_overview, max_side_px), {"maxSize": max_side_px}
-            )
-        except AllredError as error:
-            if not isinstance(error, Refused) and self.width_px * self.height_px > _MOST_PIXELS_AFTER_A_FAULT:
-                raise
-        # Slow, since it fetches the glass too, but windows are the one route that every server has.
-        return self._whole(max_side_px)
+        with suppress(Broken, Refused):
+            check = partial(self._checked_overview, max_side_px)
+            return self._gateway.download(paths, check, {"maxSize": max_side_px})
+        # A site's limit on pictures may be below that size. This is slow, since it fetches the glass too.
+        return self._whole(math.ceil(max(self.width_px, self.height_px) / max_side_px))
 
     def _loaded(self) -> Pyramid:
         if not self._in_memory:
-            level = ArrayLevel(self._whole(max(self.width_px, self.height_px)))
-            self._in_memory = Pyramid(self.name, [level], self.pixel_size, self.notes)
+            self._in_memory = Pyramid(self.name, [ArrayLevel(self._whole(1))], self.pixel_size, self.notes)
         return self._in_memory
 
-    def _whole(self, max_side_px: int) -> Rgb:
-        scale = min(1, max_side_px / max(self.width_px, self.height_px))
-        width, height = (max(1, round(side * scale)) for side in (self.width_px, self.height_px))
-        whole, side = Box(0, 0, width, height), max(1, math.floor(_SMALL_WINDOW_PX * scale))
-        pixels = np.empty((height, width, 3), np.uint8)
-
-        def fill(corner: tuple[int, int]) -> None:
-            part = Box(*corner, corner[0] + side, corner[1] + side).overlap(whole)
-            steps = (self.width_px / width, self.height_px / height) * 2
-            source = Box(*(round(edge * step) for edge, step in zip(part, steps, strict=True)))
-            pixels[part.slices_in(whole)] = _resized(self._window(source), part.width, part.height)
-
-        pool = ThreadPoolExecutor(self.waiting_readers)
-        try:
-            list(pool.map(fill, product(range(0, width, side), range(0, height, side))))
-        finally:
-            pool.shutdown(cancel_futures=True)
-        return pixels
+    def _whole(self, reduction: int) -> Rgb:
+        with ThreadPoolExecutor(self.waiting_readers) as pool:
+            return self._pieced(Box(0, 0, *self._image.size_px), reduction, _SMALL_WINDOW_PX, pool.map)
 
     def _fetched(self, box: Box, reduction: int) -> Rgb:
         window_px = self._window_px
@@ -101,16 +80,21 @@ class RemoteSlide:
         self._window_px = _SMALL_WINDOW_PX
         return self._pieced(box, reduction, _SMALL_WINDOW_PX)
 
-    def _pieced(self, box: Box, reduction: int, window_px: int) -> Rgb:
+    def _pieced(
+        self, box: Box, reduction: int, window_px: int, each: Callable[..., Iterable[None]] = map
+    ) -> Rgb:
         # The Java servers cannot scale a window, so all are fetched at full resolution.
         reduced = Box(*(side // reduction for side in box))
         pixels = np.empty((reduced.height, reduced.width, 3), np.uint8)
         side = max(1, window_px // reduction)
-        for top in range(reduced.top, reduced.bottom, side):
-            for left in range(reduced.left, reduced.right, side):
-                part = Box(left, top, left + side, top + side).overlap(reduced)
-                window = self._window(part.scaled(reduction))
-                pixels[part.slices_in(reduced)] = _resized(window, part.width, part.height)
+
+        def fill(corner: tuple[int, int]) -> None:
+            part = Box(*corner, corner[0] + side, corner[1] + side).overlap(reduced)
+            window = self._window(part.scaled(reduction))
+            pixels[part.slices_in(reduced)] = _resized(window, part.width, part.height)
+
+        lefts, tops = range(reduced.left, reduced.right, side), range(reduced.top, reduced.bottom, side)
+        list(each(fill, product(lefts, tops)))
         return pixels
 
     def _window(self, box: Box) -> Rgb:

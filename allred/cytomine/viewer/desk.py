@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from allred.cytomine.ontology import Ontology
 from allred.cytomine.request_terms import COLOURS, DONE, FAILED, MARKERS, SCORED, Ask
-from allred.cytomine.server.faults import Refused, spares_other_routes
+from allred.cytomine.server.faults import Broken, Refused
 from allred.cytomine.server.gateway import Gateway
 from allred.cytomine.server.metadata import Metadata
 from allred.cytomine.server.records import Listing
@@ -97,7 +97,7 @@ class Desk:
                 if old:  # in one step, so that there is a receipt at every moment
                     self.workspace.gateway.retried(lambda: metadata.change_property(old[0], key, value))
                 else:
-                    self.workspace.gateway.retried(lambda: metadata.add_property(key, value))
+                    self.workspace.gateway.retried(lambda: metadata.add_properties({key: value}))
             for each in old[receipt is not None :]:
                 metadata.delete_property(each)
 
@@ -153,9 +153,8 @@ def _show_layer(workspace: Workspace) -> None:
     if gateway.is_monorepo:
         return
     path = f"project/{project}/defaultlayer.json"
-    layers = gateway.get_if_served(path, Listing[_Layer])
-    if layers and all(layer.user != user for layer in layers.collection):
-        with suppress(AllredError):  # the reader can add the layer
+    with suppress(AllredError):  # the reader can add the layer
+        if all(layer.user != user for layer in gateway.get(path, Listing[_Layer]).collection):
             gateway.create(path, {"project": project, "user": user, "hideByDefault": False})
 
 
@@ -169,9 +168,9 @@ class _Termed(Struct):
 
 @contextmanager
 def _if_possible() -> Iterator[None]:
-    """A broken route or a deleted outline must not keep a request open."""
+    """A deleted outline, for which a server may answer 500, must not keep a request open."""
     try:
         yield
-    except AllredError as fault:
-        if not spares_other_routes(fault):
+    except (Broken, Refused) as fault:
+        if isinstance(fault, Refused) and not fault.is_absence:
             raise
