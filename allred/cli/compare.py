@@ -1,13 +1,18 @@
 """`allred compare` and `allred agreement`."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from allred.cli import common
 from allred.errors import AllredError
 from allred.settings import SAME_NUCLEUS_UM
+
+if TYPE_CHECKING:
+    from allred.evaluation.agreement import Scores
+    from allred.tables.reads import Read
 
 _PLOT_FORMATS = ("png", "svg", "pdf")
 
@@ -50,7 +55,7 @@ def compare(
 
     Example: allred compare results/slide.svs/cells.csv manual.csv --mpp 0.25
     """
-    from allred.cli.readout import say
+    from allred.cli.readout import print_figures
     from allred.evaluation.comparison_files import compare_files, disagreements_csv
     from allred.evaluation.text import comparison_text
     from allred.report.atomic import write_atomically
@@ -72,10 +77,7 @@ def compare(
     )
     if disagreements:
         write_atomically(disagreements, disagreements_csv(matched))
-    if as_json:
-        _print_json(comparison)
-    else:
-        say(comparison_text(comparison))
+    print_figures(comparison, comparison_text(comparison), as_json)
 
 
 def agreement(
@@ -98,31 +100,32 @@ def agreement(
 
     Example: allred agreement summary-with-manual-scores.csv
     """
-    from allred.cli.readout import say
-    from allred.evaluation import agreement as statistics
-    from allred.evaluation.text import agreement_text
-    from allred.report.atomic import write_atomically
     from allred.tables.scores import read_scores
 
+    table = read_scores(scores, raters or ())
     plot = plot or (None if as_json else Path(f"{scores.stem}-agreement.png"))
+    tell_agreement(table.cases, table.scores, plot, as_json, table.reads, table.notes)
+
+
+def tell_agreement(
+    cases: Sequence[str],
+    scores: "Scores",
+    plot: Path | None,
+    as_json: bool,
+    reads: "Mapping[str, Sequence[Read]] | None" = None,
+    notes: Sequence[str] = (),
+) -> None:
+    from allred.cli.readout import print_figures, say
+    from allred.evaluation.agreement import agreement
+    from allred.evaluation.agreement_plot import agreement_plot
+    from allred.evaluation.text import agreement_text
+    from allred.report.atomic import write_atomically
+
     if plot and plot.suffix[1:].lower() not in _PLOT_FORMATS:
         raise AllredError(f"{plot} names no picture format. End it in .png, .svg or .pdf.")
-    table = read_scores(scores, raters or ())
-    pairs = statistics.agreement(table.scores, table.reads)
-    if as_json:
-        _print_json({"format_version": 1, "raters": list(table.scores), "notes": table.notes, "pairs": pairs})
-    else:
-        say("\n\n".join([agreement_text(pairs), *table.notes]))
+    pairs = agreement(scores, reads)
+    figures = {"format_version": 1, "raters": list(scores), "notes": notes, "pairs": pairs}
+    print_figures(figures, "\n\n".join([agreement_text(pairs), *notes]), as_json)
     if plot:
-        from allred.evaluation.agreement_plot import agreement_plot
-
-        write_atomically(plot, agreement_plot(table.scores, table.cases, plot.suffix[1:].lower()))
+        write_atomically(plot, agreement_plot(scores, cases, plot.suffix[1:].lower()))
         say(f"Plot: {plot}", is_error=as_json)
-
-
-def _print_json(content: object) -> None:
-    import json
-
-    import msgspec
-
-    print(json.dumps(msgspec.to_builtins(content), indent=2))

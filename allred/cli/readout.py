@@ -1,8 +1,11 @@
 """A result and the progress towards it, for a person at a terminal."""
 
+import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+import msgspec
 
 from allred.display import counts_text, status_text
 from allred.regions.areas import Role
@@ -20,27 +23,28 @@ def say(text: str = "", *, is_error: bool = False) -> None:
     print(shown.encode(encoding, "replace").decode(encoding), file=stream, flush=True)
 
 
+def print_figures(figures: object, text: str, as_json: bool) -> None:
+    # Escaped to ASCII, so that no terminal's encoding changes a name.
+    say(json.dumps(msgspec.to_builtins(figures), indent=2) if as_json else text)
+
+
 def summary_text(summary: Summary) -> str:
     counts = summary.counts
     rows = [(f"{summary.run.marker} status", status_text(summary.status))]
-    if summary.allred and summary.override and summary.override.kind == "own_score":
+    if summary.allred:
+        is_counted = not (summary.override and summary.override.kind == "own_score")
+        interval = f" (95% interval {wording.interval(counts)})" if is_counted else ""
         rows += [
-            ("Positive", wording.percent(summary.percent_positive)),
+            ("Positive", wording.percent(summary.percent_positive) + interval),
             ("Intensity", wording.intensity(summary)),
             ("Allred score", wording.allred(summary)),
         ]
-    elif summary.allred:
-        rows += [
-            (
-                "Positive",
-                f"{wording.percent(summary.percent_positive)} (95% interval {wording.interval(counts)})",
-            ),
-            ("Intensity", wording.intensity(summary)),
-            ("Allred score", wording.allred(summary)),
-            ("Allred 3 or more", wording.treatment_rule(summary)),
-            ("H-score", wording.h_score(summary)),
-            ("Over all nuclei", wording.percent(summary.percent_positive_all_nuclei)),
-        ]
+        if is_counted:
+            rows += [
+                ("Allred 3 or more", wording.treatment_rule(summary)),
+                ("H-score", wording.h_score(summary)),
+                ("Over all nuclei", wording.percent(summary.percent_positive_all_nuclei)),
+            ]
     rows += [
         ("Tumour nuclei", f"{counts.total} ({counts_text(counts)})"),
         ("Control", wording.CONTROL_TEXTS[summary.control]),

@@ -8,7 +8,6 @@ from operator import attrgetter
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
-from scipy import stats
 
 from allred.errors import AllredError
 from allred.evaluation.statistics import weighted_kappa
@@ -80,13 +79,16 @@ def scored_by_both(scores: Scores, first: str, second: str) -> tuple[NDArray[np.
 def _pair(
     scores: Scores, statuses: Mapping[str, Sequence[Statuses]], first: str, second: str
 ) -> PairAgreement:
+    from scipy import stats  # slower to import than a comparison is to run
+
     cases, (a, b) = scored_by_both(scores, first, second)
     exact, one, two, further = np.bincount(np.minimum(abs(a - b), 3), minlength=4).tolist()
     kappa, interval = weighted_kappa(a, b, POSSIBLE_SCORES)
     spearman = stats.spearmanr(a, b) if len(cases) > 2 and np.ptp(a) and np.ptp(b) else None
     differences = (a - b)[a != b]
     is_exact = len(differences) <= MAX_EXACT_WILCOXON
-    wilcoxon_p = _exact_wilcoxon_p(differences) if is_exact else stats.wilcoxon(differences).pvalue
+    signed_ranks = np.sign(differences) * stats.rankdata(abs(differences))
+    wilcoxon_p = _exact_wilcoxon_p(signed_ranks) if is_exact else stats.wilcoxon(differences).pvalue
     at_1, at_10 = crossings((statuses[first][case], statuses[second][case]) for case in cases.tolist())
     return PairAgreement(
         first=first,
@@ -111,10 +113,10 @@ def _pair(
     )
 
 
-def _exact_wilcoxon_p(differences: NDArray[np.int64]) -> float:
+def _exact_wilcoxon_p(signed_ranks: NDArray[np.float64]) -> float:
     """Two-sided, over all assignments of signs to the averaged ranks. SciPy's exact test allows no ties."""
-    doubled_ranks = (2 * stats.rankdata(abs(differences))).astype(int)
-    observed = min(doubled_ranks[differences > 0].sum(), doubled_ranks[differences < 0].sum())
+    doubled_ranks = (2 * abs(signed_ranks)).astype(int)
+    observed = min(doubled_ranks[signed_ranks > 0].sum(), doubled_ranks[signed_ranks < 0].sum())
     chance_of_sum = np.zeros(observed + 1)
     chance_of_sum[0] = 1
     for rank in doubled_ranks:

@@ -166,9 +166,8 @@ def _ways_to_pair(cases: Sequence[Case], manual: ManualReads) -> Iterator[list[t
     any_piece, patients = _Index(pieces, True), _Index([case for case in cases if case.unit is Unit.PATIENT])
     for cores in of_kind[Unit.CORE]:
         for images in of_kind[Unit.IMAGE] or [[""] * len(cores)]:
-            yield [
-                ([f"{image} {core}".strip() for image, core in zip(images, cores, strict=True)], any_piece)
-            ]
+            titles = [f"{image} {core}".strip() for image, core in zip(images, cores, strict=True)]
+            yield [(titles, any_piece)]
     yield from ([(names, any_piece)] for names in of_kind[Unit.IMAGE])
     # Files are often named after patients, but a patient A1 is not the core A1.
     yield from ([(names, patients), (names, _Index(pieces))] for names in of_kind[Unit.PATIENT])

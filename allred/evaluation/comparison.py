@@ -94,9 +94,8 @@ class Matched:
         self._true = np.concatenate([true_states, np.full(len(false), ABSENT)])
         self._called = np.concatenate([called, predicted_states[false]])
 
-        self.tally = np.bincount(self._true * _STATES + self._called, minlength=_STATES**2).reshape(
-            _STATES, -1
-        )
+        pairs = self._true * _STATES + self._called
+        self.tally = np.bincount(pairs, minlength=_STATES**2).reshape(_STATES, _STATES)
         self.tumor_states = np.array(
             [np.bincount(_states(side)[side.tumor != 0], minlength=_STATES) for side in (truth, predicted)]
         )

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path, PureWindowsPath
@@ -11,19 +11,13 @@ from msgspec import structs
 
 from allred.display import names_text
 from allred.errors import AllredError, PixelSizeError
-from allred.evaluation.comparison import (
-    Comparison,
-    ImagePoints,
-    Matched,
-    check_scale,
-    compare,
-    inside,
-)
-from allred.evaluation.frame_check import FrameCheck
+from allred.evaluation.comparison import Comparison, ImagePoints, Matched, check_scale, compare, inside
+from allred.evaluation.point_frames import FrameCheck
+from allred.overrides import refusals_of, without_override
 from allred.regions.frame_names import RegionFrame
 from allred.regions.region_file import read_region_file
 from allred.report.files import CELLS_CSV, RESULT_JSON, read_summary
-from allred.result import Reading, Summary
+from allred.result import Summary
 from allred.scoring import Status
 from allred.settings import SAME_NUCLEUS_UM, Marker, MethodName
 from allred.tables.images import IMAGES_CSV, ImageList
@@ -96,7 +90,10 @@ def compare_files(
             f"No predicted points, so all their truth counts as missed: {_listed(empty)}. "
             "If they were not analysed, add --skip-missing."
         )
-    notes += _left_out(ours, theirs, pairs)
+    if unscored := [name for name in theirs if name not in pairs]:
+        notes.append(f"Left out, with truth but no prediction: {_listed(unscored)}.")
+    if unmarked := sorted(set(ours) - set(pairs.values())):
+        notes.append(f"Left out, with a prediction but no truth: {_listed(unmarked)}.")
     if roi and len(pairs) > 1:
         raise AllredError(
             f"{roi} outlines one image, but {len(pairs)} are compared. Compare them one by one."
@@ -122,7 +119,7 @@ def compare_files(
             flags = file.checked_against(marked.x_px, marked.y_px)
             notes += [flag.message for flag in flags] or [f"{roi.name} was read with {file.note}."]
             regions = file.regions
-        is_declined = record is not None and _before_override(record).status is Status.INDETERMINATE
+        is_declined = record is not None and without_override(record).status is Status.INDETERMINATE
         images.append(
             ImagePoints(name, found, marked, frame.pixel_size_um, regions, frame.pixel_height_um, is_declined)
         )
@@ -134,9 +131,8 @@ def compare_files(
             f"{predicted} mixes markers or methods, which cannot be pooled. Compare each alone."
         )
     comparison, matched = compare(images, radius_um, tumor_only, markers.pop(), methods.pop())
-    return structs.replace(
-        comparison, notes=(*frames.notes(), *comparison.notes, *notes), doubts_frame=bool(frames.at_chance)
-    ), matched
+    notes = [*frames.notes(), *comparison.notes, *notes]
+    return structs.replace(comparison, notes=tuple(notes), doubts_frame=bool(frames.at_chance)), matched
 
 
 def disagreements_csv(matched: Sequence[Matched]) -> bytes:
@@ -151,42 +147,35 @@ def disagreements_csv(matched: Sequence[Matched]) -> bytes:
 
 def _predicted(path: Path, sizes: _Sizes) -> tuple[Mapping[str, Points | Path], bool]:
     """As `_Sizes.read`. A folder's tables are left unread, since the truth may cover few of them."""
-    if path.is_dir():
-        tables = (
-            sorted(path.glob(f"*/{CELLS_CSV}")) if not (path / CELLS_CSV).exists() else [path / CELLS_CSV]
-        )
-        if not tables:
-            raise AllredError(f"{path} holds no {CELLS_CSV}. Give a folder that `allred score` wrote.")
-        by_name = {table.parent.resolve().name: table for table in tables}
-        for name, table in by_name.items():
-            if (table.parent / RESULT_JSON).is_file():
-                sizes.records[name] = read_summary(table.parent / RESULT_JSON)
-        if len(by_name) == 1 and sizes.records:
-            _, record = sizes.records.popitem()
-            name = record.run.image or ""
-            sizes.records[name], by_name = record, {name: tables[0]}
-        return by_name, False
 
-    name = ""
-    if (path.parent / RESULT_JSON).is_file():
-        record = read_summary(path.parent / RESULT_JSON)
-        name = record.run.image or ""
-        sizes.records[name] = record
-    by_image, lacks_height = sizes.read(path)
-    return {image or name: points for image, points in by_image.items()}, lacks_height
-
-
-def _same_image(name: str, among: Iterable[str]) -> str | None:
-    """The one name that is equal, or else equal but for its folder, letter case or a missing extension."""
-    among = list(among)
-    if name in among:
+    def named(folder: Path, name: str, is_alone: bool) -> str:
+        if (folder / RESULT_JSON).is_file():
+            record = read_summary(folder / RESULT_JSON)
+            name = (record.run.image or "") if is_alone else name
+            sizes.records[name] = record
         return name
 
-    def fits(other: str) -> bool:
-        (own_file, own_stem), (file, stem) = _file_and_stem(name), _file_and_stem(other)
-        return not name or not other or own_file in (file, stem) or own_stem == file
+    if not path.is_dir():
+        name = named(path.parent, "", is_alone=True)
+        by_image, lacks_height = sizes.read(path)
+        return {image or name: points for image, points in by_image.items()}, lacks_height
+    if not (tables := [*path.glob(CELLS_CSV)] or sorted(path.glob(f"*/{CELLS_CSV}"))):
+        raise AllredError(f"{path} holds no {CELLS_CSV}. Give a folder that `allred score` wrote.")
+    return {
+        named(table.parent, table.parent.resolve().name, len(tables) == 1): table for table in tables
+    }, False
 
-    fitting = list(filter(fits, among))
+
+def _same_image(name: str, among: Collection[str]) -> str | None:
+    """The one name that is equal, or else equal but for its folder, letter case or a missing extension."""
+    if name in among:
+        return name
+    own_file, own_stem = _file_and_stem(name)
+    fitting = [
+        other
+        for other, (file, stem) in zip(among, map(_file_and_stem, among), strict=True)
+        if own_file in (file, stem) or own_stem == file or not (name and other)
+    ]
     return fitting[0] if len(fitting) == 1 else None
 
 
@@ -196,9 +185,10 @@ def _file_and_stem(name: str) -> tuple[str, str]:
     return path.name, path.stem
 
 
-def _paired_names(ours: Iterable[str], theirs: Iterable[str], predicted: Path, truth: Path) -> dict[str, str]:
+def _paired_names(
+    ours: Collection[str], theirs: Collection[str], predicted: Path, truth: Path
+) -> dict[str, str]:
     """The predicted image for each image of the truth that has one."""
-    ours, theirs = list(ours), list(theirs)
     pairs = {
         name: own
         for name in theirs
@@ -212,26 +202,14 @@ def _paired_names(ours: Iterable[str], theirs: Iterable[str], predicted: Path, t
     return pairs
 
 
-def _left_out(ours: Iterable[str], theirs: Iterable[str], pairs: Mapping[str, str]) -> Iterator[str]:
-    if unscored := [name for name in theirs if name not in pairs]:
-        yield f"Left out, with truth but no prediction: {_listed(unscored)}."
-    if unmarked := sorted(set(ours) - set(pairs.values())):
-        yield f"Left out, with a prediction but no truth: {_listed(unmarked)}."
-
-
 def _record_notes(name: str, record: Summary, unscored_count: int) -> Iterator[str]:
     if unscored_count:
         yield f"{unscored_count} true points of {name} lie outside the scored area, and are left out."
     if record.correction:
         yield f"The predicted points of {name} were corrected by a person."
-    for flag in _before_override(record).flags:
-        if flag.declines:
-            yield f"The app declined {name}, so its points count for detection and stain only. {flag.message}"
+    for flag in refusals_of(without_override(record)):
+        yield f"The app declined {name}, so its points count for detection and stain only. {flag.message}"
 
 
-def _before_override(record: Summary) -> Reading:
-    return record.override.automatic if record.override else record
-
-
-def _listed(names: Sequence[str]) -> str:
+def _listed(names: Iterable[str]) -> str:
     return names_text([name or "one unnamed image" for name in names])

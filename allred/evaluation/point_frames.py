@@ -5,7 +5,7 @@ error. Each frame is therefore judged by the pairs that it finds beyond chance.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import NamedTuple
 
@@ -13,6 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from allred.display import names_text
+from allred.errors import AllredError
 from allred.tables.points import Frame, Points
 
 Xy = NDArray[np.float64]
@@ -35,6 +37,80 @@ _TURNS = {
     "turned by 270 degrees": ((0, -1), (1, 0)),
     "with x and y swapped, and turned by 180 degrees": ((0, -1), (-1, 0)),
 }
+_CORNERS = {
+    1: "counted from the corner of the scanned area, as in QuPath",
+    -1: "counted from the corner of the whole image, though the file looks like QuPath's",
+}
+_MAX_FRUITLESS_SEARCHES = 3
+
+
+@dataclass
+class FrameCheck:
+    """What a comparison does about each image's frame: take it, mend it, refuse it, or warn."""
+
+    names: tuple[str, str]
+    """Of the truth's file and the prediction's, as all pairs here are ordered."""
+    radius_um: float
+    may_move: bool
+    lacks_height: tuple[bool, bool]
+    """A side that says it counts y upwards, and was read as if the image had no height."""
+    _moved: dict[str, list[str]] = field(default_factory=dict)
+    at_chance: list[str] = field(default_factory=list)
+    _fruitless: int = 0
+
+    def checked(
+        self, image: str, truth: Points, predicted: Points, frame: Frame, is_ours: bool
+    ) -> list[Points]:
+        """Both sides in one frame. A result of ours is known to be in the image's pixels."""
+        sides = [truth, predicted]
+        if not len(truth) or not len(predicted):
+            return sides
+
+        def search(side: int) -> FrameSearch:
+            return FrameSearch(sides[side], sides[1 - side], frame, self.radius_um)
+
+        if sum(self.lacks_height) == 1 and frame.height_px is None:
+            side = self.lacks_height.index(True)
+            if not (move := search(side).shifted_in_y()):
+                raise AllredError(
+                    f"{self.names[side]} is from Cytomine, which counts y up from the bottom, and the height "
+                    f"of {image} is not known. Compare with the result's folder, or give y from the top."
+                )
+            sides[side] = move.applied_to(sides[side])
+            self._note(side, "with y counted up from the bottom, and a height found from the points", image)
+
+        as_given = search(0)
+        if as_given.is_doubtful and self._fruitless < _MAX_FRUITLESS_SEARCHES:
+            options = [(0, as_given.better()), (1, None if is_ours else search(1).better())]
+            # Of two frames that fit, the one that enlarges keeps the radius in true pixels.
+            if found := [(side, *better) for side, better in options if better]:
+                side, move, fit = max(found, key=lambda option: abs(option[1].linear).max())
+                if not self.may_move:
+                    raise AllredError(
+                        f"The points of {self.names[side]} seem to be {move.text()}. Read so, "
+                        f"{fit.paired} of {fit.points} pair up in {image}, where chance gives "
+                        f"{fit.by_chance:.0f}. Save them in full-resolution pixels from the top left, or add "
+                        "--fit-frame to read them so."
+                    )
+                sides[side] = move.applied_to(sides[side])
+                self._note(side, move.text(), image)
+                return sides
+            self._fruitless += 1
+        if as_given.is_chance:
+            self.at_chance.append(image)
+        return sides
+
+    def notes(self) -> Iterator[str]:
+        for how, images in self._moved.items():
+            yield f"{how}: {names_text(images)}."
+        if self.at_chance:
+            yield (
+                f"The points pair up no better than by chance in: {names_text(self.at_chance)}. Check that "
+                "both sides are of the same image, in the same frame and unit, and check the pixel size."
+            )
+
+    def _note(self, side: int, how: str, image: str) -> None:
+        self._moved.setdefault(f"{self.names[side]} was read {how}", []).append(image)
 
 
 class Fit(NamedTuple):
@@ -74,14 +150,13 @@ class FrameSearch:
 
     def __init__(self, moving: Points, fixed: Points, frame: Frame, radius_um: float) -> None:
         assert frame.xy_um is not None
-        self._frame, self._pixel_um, self._radius_px = (
-            frame,
-            np.array(frame.xy_um),
-            radius_um / frame.xy_um[0],
-        )
-        self._fixed = fixed.xy_px
+        self._frame, self._pixel_um, self._fixed = frame, np.array(frame.xy_um), fixed.xy_px
         self._tree = KDTree(self._fixed, balanced_tree=False, compact_nodes=False)
         self._sample = moving.xy_px[np.random.default_rng(0).permutation(len(moving))[:_SAMPLE]]
+        # Among packed nuclei nearly any point finds a partner within the whole radius, in any frame.
+        spacing_px = np.median(self._tree.query(self._fixed[:: 1 + len(fixed) // _SAMPLE], [2])[0])
+        radius_px = radius_um / frame.xy_um[0]
+        self._radius_px = np.clip(spacing_px / 2, radius_px / 2, radius_px)
         self._most = min(len(self._sample), len(fixed))
         self.as_given = self._fit(self._sample)
 
@@ -131,13 +206,7 @@ class FrameSearch:
         move = replace(move, shift_px=np.array([0.0, (frame.height_px or 0) * is_mirrored[1]]))
         yield move
         if any(frame.bounds_origin_px):
-            for sign, words in (
-                (1, "counted from the corner of the scanned area, as in QuPath"),
-                (
-                    -1,
-                    "counted from the corner of the whole image, though the file looks like QuPath's",
-                ),
-            ):
+            for sign, words in _CORNERS.items():
                 shift_px = move.shift_px + sign * np.array(frame.bounds_origin_px)
                 yield Move((*move.words, words), move.linear, shift_px)
 
@@ -163,10 +232,8 @@ class FrameSearch:
                 best, most = shift_px.round(), paired
         # A mirror needs a shift anyway, by the side of the image.
         is_shifted = (abs(best) > self._radius_px / 2) & (move.linear.sum(axis=1) > 0)
-        words = f"counted from another origin, at x {best[0]:z.0f}, y {best[1]:z.0f} px" * bool(
-            is_shifted.any()
-        )
-        return Move((*move.words, words), move.linear, best)
+        origin = f"counted from another origin, at x {best[0]:z.0f}, y {best[1]:z.0f} px"
+        return Move((*move.words, origin if is_shifted.any() else ""), move.linear, best)
 
     def _nearest(self, xy: Xy) -> tuple[NDArray[np.bool_], NDArray[np.intp]]:
         distance, nearest = self._tree.query(xy, distance_upper_bound=self._radius_px)

@@ -1,7 +1,7 @@
 """Whether two reads lie on the same side of ASCO/CAP's cut-offs, when either may leave the status open."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
@@ -32,18 +32,14 @@ def crosses(first: Statuses, second: Statuses, cut_off: int) -> bool | None:
     return None if None in sides else len(sides) > 1
 
 
-def crossings(pairs: Iterable[tuple[Statuses, Statuses]]) -> list[Crossings]:
+def crossings(pairs: Iterable[tuple[Statuses, Statuses]]) -> Iterator[Crossings]:
     """At 1% and at 10%."""
     kinds = Counter(pairs)
-    return [
-        Crossings(
-            *(
-                sum(n for pair, n in kinds.items() if crosses(*pair, cut_off) is it)
-                for it in (False, True, None)
-            )
-        )
-        for cut_off in ABOVE
-    ]
+    for cut_off in ABOVE:
+        tally = Counter[bool | None]()
+        for pair, cases in kinds.items():
+            tally[crosses(*pair, cut_off)] += cases
+        yield Crossings(tally[False], tally[True], tally[None])
 
 
 def category(statuses: Statuses, marker: Marker) -> str:

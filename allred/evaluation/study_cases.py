@@ -67,9 +67,8 @@ def cases_of(stored: Sequence[Entry], results_from_page: Path) -> Iterator[Case]
 
     for entry in entries:
         read = Read.of(entry.score) if entry.score else _NO_SCORE
-        yield case(
-            Unit.CORE if entry.core else Unit.IMAGE, entry.image, entry.core, [entry], read, _why(entry)
-        )
+        unit = Unit.CORE if entry.core else Unit.IMAGE
+        yield case(unit, entry.image, entry.core, [entry], read, _why(entry))
     for patient, by_marker in patient_results(entries).items():
         for result in by_marker.values():
             reason = " ".join(dict.fromkeys(map(_why, result.entries)))

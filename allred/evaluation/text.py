@@ -36,53 +36,42 @@ def _summary(comparison: Comparison) -> dict[str, str]:
     pooled, images, found = comparison.pooled, comparison.images, comparison.pooled.detection
     nuclei = "tumour nuclei" if comparison.tumor_only else "nuclei"
     declined = sum(image.is_declined for image in images)
-    no_score = (
-        "no score, since the app declined" if declined == len(images) else "needs stain labels on both sides"
-    )
+    unlabelled = "needs stain labels on both sides"
+    accuracies = [
+        f"{what} accuracy {_figure(part.without_false_detections.accuracy)}"
+        for what, part in (("positive or negative", pooled.stain), ("intensity", pooled.intensity))
+        if part
+    ]
+    doubt = "; check the frame and unit, as noted below" if comparison.doubts_frame else ""
     lines = {
         "Compared": f"{len(images)} image{'s' * (len(images) > 1)}, "
         f"{found.true_positives + found.false_negatives} true {nuclei}, "
         f"paired one to one within {comparison.radius_um:g} µm",
         "Detection": f"F1 {_figure(found.f1)}, precision {_figure(found.precision)}, "
-        f"recall {_figure(found.recall)}"
-        + "; check the frame and unit, as noted below"
-        * comparison.doubts_frame,
-        "Stain": ", ".join(
-            f"{what} accuracy {_figure(part.without_false_detections.accuracy)}"
-            for what, part in (("positive or negative", pooled.stain), ("intensity", pooled.intensity))
-            if part
-        )
-        or "needs stain labels on both sides",
-        "Percent": no_score,
-        "Status": no_score,
+        f"recall {_figure(found.recall)}{doubt}",
+        "Stain": ", ".join(accuracies) or unlabelled,
     }
-    if not (pooled.predicted_score and pooled.truth_score):
-        return lines
-    predicted, true = pooled.predicted_score, pooled.truth_score
-    lines["Percent"] = (
+    if not ((predicted := pooled.predicted_score) and (true := pooled.truth_score)):
+        no_score = "no score, since the app declined" if declined == len(images) else unlabelled
+        return lines | {"Percent": no_score, "Status": no_score}
+    percent = (
         f"error {pooled.percent_error:+z.1f} points: {percent_text(predicted.percent_positive)}% predicted, "
         f"{percent_text(true.percent_positive)}% true"
     )
-    lines["Status"] = f"{_status(predicted)} predicted, {_status(true)} true"
-    if len(images) > 1:
-        errors = [abs(image.percent_error) for image in images if image.percent_error is not None]
-        if errors:
-            lines["Percent"] += (
-                f", pooled; by image, {sum(errors) / len(errors):.1f} on average, {max(errors):.1f} at most"
-            )
-        sides = [(image.predicted_score, image.truth_score) for image in images]
-        told = [
-            a.status is b.status
-            for a, b in sides
-            if a and b and Status.INDETERMINATE not in (a.status, b.status)
-        ]
-        untold = len(images) - len(told) - declined
-        lines["Status"] = (
-            f"the same in {sum(told)} of {len(told)} images"
-            + f"; {declined} declined" * bool(declined)
-            + f"; {untold} with too few nuclei" * bool(untold)
+    if len(images) == 1:
+        return lines | {"Percent": percent, "Status": f"{_status(predicted)} predicted, {_status(true)} true"}
+    if errors := [abs(image.percent_error) for image in images if image.percent_error is not None]:
+        percent += (
+            f", pooled; by image, {sum(errors) / len(errors):.1f} on average, {max(errors):.1f} at most"
         )
-    return lines
+    sides = [
+        (a.status, b.status) for each in images if (a := each.predicted_score) and (b := each.truth_score)
+    ]
+    told = [ours is theirs for ours, theirs in sides if Status.INDETERMINATE not in (ours, theirs)]
+    status = f"the same in {sum(told)} of {len(told)} images" + f"; {declined} declined" * bool(declined)
+    if untold := len(images) - len(told) - declined:
+        status += f"; {untold} with too few nuclei"
+    return lines | {"Percent": percent, "Status": status}
 
 
 def _status(score: Score) -> str:

@@ -1,6 +1,6 @@
 """The app's results against a laboratory's manual reads. `Validation` is the content of validation.json."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
@@ -133,19 +133,17 @@ def _refuse_copies(pairing: Pairing, manual: ManualReads) -> None:
 
 
 def _grouped(pairing: Pairing) -> dict[tuple[Marker, tuple[Setup, ...]], dict[Case, Read]]:
-    groups: dict[tuple[Marker, tuple[Setup, ...]], dict[Case, Read]] = defaultdict(dict)
+    groups: dict[tuple[Marker, tuple[Setup, ...]], dict[Case, Read]] = {}
     for case, read in pairing.reads.items():
         if case.marker and case.sources:
-            groups[case.marker, case.setups][case] = read
-    in_order = sorted(groups, key=lambda key: (key[0], -len(groups[key])))
+            groups.setdefault((case.marker, case.setups), {})[case] = read
+    groups = {key: groups[key] for key in sorted(groups, key=lambda key: (key[0], -len(groups[key])))}
     # A case that failed has no setup. It is counted with its marker's commonest.
     for case, read in pairing.reads.items():
         if not (case.marker and case.sources):
-            own = next(
-                (key for key in in_order if case.marker in (None, key[0])), (case.marker or Marker.ER, ())
-            )
-            groups[own][case] = read
-    return {key: groups[key] for key in dict.fromkeys([*in_order, *groups])}
+            keys = (key for key in groups if case.marker in (None, key[0]))
+            groups.setdefault(next(keys, (case.marker or Marker.ER, ())), {})[case] = read
+    return groups
 
 
 def _group(marker: Marker, setups: tuple[Setup, ...], reads: dict[Case, Read]) -> Group:
@@ -154,9 +152,7 @@ def _group(marker: Marker, setups: tuple[Setup, ...], reads: dict[Case, Read]) -
     compared = [row for row in rows if Status.INDETERMINATE not in (row.manual_status, row.app_status)]
     statuses = [status for status in STATUSES if marker is Marker.ER or status is not Status.LOW_POSITIVE]
     tally = Counter((row.manual_status, row.app_status) for row in rows)
-    others = [
-        name for name in (POSITIVE_OF_ANY_RANGE, OPEN) if any(row.manual_status == name for row in rows)
-    ]
+    others = [name for name in (POSITIVE_OF_ANY_RANGE, OPEN) if any(manual == name for manual, _ in tally)]
 
     sides = [(is_above(manual.statuses, 1), is_above(app.statuses, 1)) for manual, app in pairs]
     overall, positive, negative = (
@@ -167,19 +163,16 @@ def _group(marker: Marker, setups: tuple[Setup, ...], reads: dict[Case, Read]) -
     low_positive = low if marker is Marker.ER else None
     # A read that says only "positive" cannot agree in three categories, but it can disagree.
     told = [
-        row
-        for row in compared
-        if row.manual_status in statuses or (row.is_discordant and row.manual_status != OPEN)
+        r for r in compared if r.manual_status in statuses or (r.is_discordant and r.manual_status != OPEN)
     ]
+    percents = [(row.manual_percent, row.app_percent) for row in rows]
     sources = [source for case in reads for source in case.sources]
     sizes_um = [source.run.pixel_size_um for source in sources if source.run.pixel_size_um]
     return Group(
         marker=marker,
         setups=setups,
         pixel_size_range_um=(min(sizes_um), max(sizes_um)) if sizes_um else None,
-        outlined=share(
-            all(flag.code != Code.NO_TUMOR_OUTLINED for flag in source.flags) for source in sources
-        ),
+        outlined=share(Code.NO_TUMOR_OUTLINED not in {flag.code for flag in s.flags} for s in sources),
         taught=sum(any(region.role.is_example for region in source.regions) for source in sources),
         compared=len(compared),
         table={
@@ -191,14 +184,8 @@ def _group(marker: Marker, setups: tuple[Setup, ...], reads: dict[Case, Read]) -
         negative=negative,
         same_status=share(row.manual_status == row.app_status for row in told),
         low_positive=low_positive,
-        percent=differences(
-            [
-                r.app_percent - r.manual_percent
-                for r in rows
-                if r.app_percent is not None and r.manual_percent is not None
-            ]
-        ),
-        allred=_allred([pair for pair in pairs if pair[0].allred is not None]),
+        percent=differences([app - own for own, app in percents if own is not None and app is not None]),
+        allred=_allred(pairs),
         intensity=_intensity(pairs),
         h_score=differences(
             [(app.h_score or 0) - own.h_score for own, app in pairs if own.h_score is not None]
@@ -207,20 +194,16 @@ def _group(marker: Marker, setups: tuple[Setup, ...], reads: dict[Case, Read]) -
         discordant=[row for row in rows if row.is_discordant],
         far_apart=[row for row in rows if row.finding and not row.is_discordant],
         declined=[row for row in rows if row.app_status == Status.INDETERMINATE],
-        declined_by_reader=[
-            row for row in rows if row.manual_status == Status.INDETERMINATE != row.app_status
-        ],
+        declined_by_reader=[r for r in rows if r.manual_status == Status.INDETERMINATE != r.app_status],
         cases=rows,
     )
 
 
 def _allred(pairs: Sequence[tuple[Read, Read]]) -> PairAgreement | None:
-    reads = {"manual": [manual for manual, _ in pairs], "app": [app for _, app in pairs]}
-    return (
-        agreement({name: [read.allred for read in own] for name, own in reads.items()}, reads)[0]
-        if pairs
-        else None
-    )
+    if not (both := [(manual, app) for manual, app in pairs if manual.allred is not None]):
+        return None
+    reads = dict(zip(("manual", "app"), zip(*both, strict=True), strict=True))
+    return agreement({name: [read.allred for read in own] for name, own in reads.items()}, reads)[0]
 
 
 def _intensity(pairs: Sequence[tuple[Read, Read]]) -> Intensity | None:

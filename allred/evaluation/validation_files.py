@@ -1,15 +1,16 @@
 """validation.html, validation.json, and the few lines that a terminal shows."""
 
+import math
 from collections.abc import Iterator
 
 from msgspec import json
 
-from allred.display import names_text
-from allred.evaluation import bland_altman
+from allred.display import names_text, status_text
 from allred.evaluation.statistics import Interval, Share
 from allred.evaluation.statuses import OPEN, POSITIVE_OF_ANY_RANGE
 from allred.evaluation.validation import Group, Validation
 from allred.report.templates import environment_beside
+from allred.scoring import Status
 
 VALIDATION_HTML, VALIDATION_JSON = "validation.html", "validation.json"
 
@@ -20,10 +21,34 @@ _STATUS_NAMES = {
 }
 
 
+class _Plot:
+    """Where the marks of a Bland-Altman plot go, in the drawing's units. The page's template draws them."""
+
+    width, height = 360, 215
+
+    def __init__(self, group: Group) -> None:
+        # Discordant cases come last, so that they are drawn on top.
+        self.dots = [
+            ((row.app_percent + row.manual_percent) / 2, row.app_percent - row.manual_percent, row)
+            for row in sorted(group.cases, key=lambda row: row.is_discordant)
+            if row.app_percent is not None and row.manual_percent is not None
+        ]
+        limits = (group.percent and group.percent.limits) or ()
+        furthest = max(map(abs, [*limits, *(difference for _, difference, _ in self.dots)]), default=0)
+        self._reach = 10 * math.ceil(furthest * 1.05 / 10 + 0.01)
+        self.ticks = range(-self._reach, self._reach + 1, self._reach // 2)
+
+    def x(self, percent: float) -> float:
+        return round(self.width * (percent + 2) / 104, 1)
+
+    def y(self, difference: float) -> float:
+        return round(self.height * (1 - difference / self._reach) / 2, 1)
+
+
 def validation_files(validation: Validation) -> dict[str, bytes]:
     environment = environment_beside(__file__)
     environment.filters |= {"status": _status, "percent": _percent, "between": _between, "signed": _signed}
-    page = environment.get_template(VALIDATION_HTML).render(validation=validation, plotting=bland_altman)
+    page = environment.get_template(VALIDATION_HTML).render(validation=validation, Plot=_Plot)
     return {VALIDATION_HTML: page.encode(), VALIDATION_JSON: json.format(json.encode(validation)) + b"\n"}
 
 
@@ -58,7 +83,7 @@ def _group_lines(group: Group) -> Iterator[str]:
 
 
 def _status(name: str) -> str:
-    return _STATUS_NAMES.get(name) or name.replace("_", " ").capitalize()
+    return _STATUS_NAMES.get(name) or status_text(Status(name))
 
 
 def _percent(share: Share) -> str:

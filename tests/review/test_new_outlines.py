@@ -95,7 +95,7 @@ def test_without_the_slide_areas_can_only_be_left_out(allred, folder, tmp_path):
 
 
 def test_without_the_slide_an_open_frame_that_matters_is_refused(allred, scored, tmp_path):
-    table = scored(height_px=700) / "cells.csv"
+    table = scored() / "cells.csv"
     (tmp_path / "exclude.wkt").write_text(f"# Exclude\n{shapely.box(0, 0, 400, 40)}")
     command = "rescore", table, "--roi", "exclude.wkt", "--out", "new"
     assert "does not state its frame" in allred(*command).error

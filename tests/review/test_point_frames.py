@@ -102,6 +102,18 @@ def test_a_poor_detector_in_the_right_frame_is_only_poor(allred, tmp_path):
     assert not found.json["doubts_frame"]
 
 
+def test_packed_nuclei_are_not_doubted_in_the_right_frame_and_are_refused_in_another(allred, tmp_path):
+    random = np.random.default_rng(0)
+    packed = 19 * (np.mgrid[:52, :42].reshape(2, -1).T + random.uniform(0.2, 0.8, (52 * 42, 2)))
+    write(tmp_path / "plain.csv", *packed.T)
+    marked = packed + random.normal(0, 3, packed.shape)
+    command = "compare", "plain.csv", "t.csv", "--mpp", "0.25", "--json"
+    write(tmp_path / "t.csv", *marked.T)
+    assert not allred(*command).json["doubts_frame"]
+    write(tmp_path / "t.csv", *marked.T[::-1])
+    assert "x and y swapped" in allred(*command).error
+
+
 def test_the_reported_files(allred, shared, tmp_path):
     rows = (shared / "data/bcdata/points.csv").read_text().splitlines()
     (tmp_path / "p.csv").write_text("\n".join(row for row in rows if row.startswith(("image", "00.jpg"))))

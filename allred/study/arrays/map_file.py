@@ -11,7 +11,7 @@ from allred.errors import AllredError
 from allred.study.arrays.core_map import CoreMap, Slot
 from allred.study.arrays.names import core_name, name_at, place_of
 from allred.tables.source import read_text
-from allred.tables.table import Table, key_of, parse_table
+from allred.tables.table import SEPARATORS, Table, key_of, parse_table, split_rows
 
 PATIENT_COLUMNS = (
     r"patient( ?(id|no|nr|number|code))?",
@@ -35,12 +35,12 @@ def read_core_map(source: Path | bytes, name: str = "") -> CoreMap:
             f"{name} is over {_MAX_CHARACTERS:,} characters, too long for the map of one array."
         )
     try:
-        by_separator = [_cells(text, separator) for separator in "\t;,|"]
+        by_separator = [split_rows(text.splitlines(keepends=True), each) for each in SEPARATORS]
     except csv.Error as error:
         raise AllredError(f"{name} is no table ({error}). Save it from a spreadsheet as CSV.") from error
     grid = max(by_separator, key=lambda rows: sum(map(len, rows)))
     if _is_bare_list(grid):
-        rows = _from_list("\t;,|"[by_separator.index(grid)].join(["core", "patient\n"]) + text, name)
+        rows = _from_list(SEPARATORS[by_separator.index(grid)].join(["core", "patient\n"]) + text, name)
     elif any(
         _is_list_header(row, []) or {"core", "patient"} & set(map(key_of, row))
         for rows in by_separator
@@ -66,11 +66,6 @@ def find_like(table: Table, *patterns: str) -> int | None:
     """The one column that fits a pattern, by the first that fits any."""
     found = next((found for pattern in patterns if (found := columns_like(table.header, pattern))), [])
     return table.find(*(key_of(table.header[column]) for column in found))
-
-
-def _cells(text: str, separator: str) -> list[list[str]]:
-    rows = csv.reader(text.splitlines(keepends=True), delimiter=separator, skipinitialspace=True)
-    return [cells for row in rows if any(cells := [cell.strip() for cell in row])]
 
 
 def _is_list_header(cells: list[str], _below: list[list[str]]) -> bool:
