@@ -2,9 +2,9 @@
 
 import csv
 import io
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
 from msgspec import structs
@@ -26,30 +26,52 @@ from allred.tables.points import Frame, Points, read_points, read_points_by_imag
 from allred.tables.spreadsheet import spreadsheet_text
 
 
-@dataclass
-class _Sizes:
-    """Where pixel sizes come from, in order of trust."""
+def _finder(names: Collection[str]) -> Callable[[str], str | None]:
+    """Finds the one name that is equal, or else equal but for folder, letter case or missing extension."""
+    by_file, by_stem = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
+    for name in names:
+        path = PureWindowsPath(name.casefold())  # splits at either kind of slash
+        by_file[path.name].add(name)
+        by_stem[path.stem].add(name)
 
-    given_um: float | None
-    listed_um: Mapping[str, float]
-    records: dict[str, Summary] = field(default_factory=dict)
+    def find(name: str) -> str | None:
+        if name in names:
+            return name
+        path = PureWindowsPath(name.casefold())
+        # An image with no name may be any.
+        fitting = (
+            by_file[path.name] | by_stem[path.name] | by_file[path.stem] | by_file[""] if name else names
+        )
+        return next(iter(fitting)) if len(fitting) == 1 else None
 
-    def frame(self, image: str) -> Frame:
-        scored, listed = _same_image(image, self.records), _same_image(image, self.listed_um)
-        frame = Frame() if scored is None else Frame.of(self.records[scored].run)
-        if self.given_um is not None:
-            return replace(frame, pixel_size_um=self.given_um, pixel_height_um=None)
-        return frame if frame.pixel_size_um or listed is None else Frame(self.listed_um[listed])
+    return find
+
+
+class _Frames:
+    """Pixel sizes come from, in order of trust: the option, a result, and the list beside the truth."""
+
+    def __init__(self, given_um: float | None, records: Mapping[str, Summary], listing: Path) -> None:
+        listed = ImageList.read(listing).pixel_sizes_um() if given_um is None and listing.is_file() else {}
+        self._given_um, self._records = given_um, records
+        self._listed_um = {name: size for name, size in listed.items() if size > 0}
+        self._scored, self._listed = _finder(records), _finder(self._listed_um)
+
+    def of(self, image: str) -> Frame:
+        scored, listed = self._scored(image), self._listed(image)
+        frame = Frame() if scored is None else Frame.of(self._records[scored].run)
+        if self._given_um is not None:
+            return replace(frame, pixel_size_um=self._given_um, pixel_height_um=None)
+        return frame if frame.pixel_size_um or listed is None else Frame(self._listed_um[listed])
 
     def read(self, path: Path) -> tuple[dict[str, Points], bool]:
         """The points by image, and whether some count up from the bottom of an image of unknown height."""
 
         def with_any_height(image: str) -> Frame:
-            frame = self.frame(image)
+            frame = self.of(image)
             return replace(frame, height_px=frame.height_px or 0)
 
         try:
-            return read_points_by_image(path, frame_of=self.frame), False
+            return read_points_by_image(path, frame_of=self.of), False
         except UnknownHeightError:
             return read_points_by_image(path, frame_of=with_any_height), True
 
@@ -70,21 +92,20 @@ def compare_files(
     """`predicted` is a file of points or a folder from `allred score`; `truth` a file or a labelled set."""
     if truth.is_dir():
         truth = truth / (CELLS_CSV if (truth / CELLS_CSV).is_file() else "points.csv")
-    listing = truth.parent / IMAGES_CSV
-    is_listed = pixel_size_um is None and listing.is_file()
-    listed = ImageList.read(listing).pixel_sizes_um() if is_listed else {}
-    sizes = _Sizes(pixel_size_um, {name: size for name, size in listed.items() if size > 0})
-    ours, ours_lack_height = _predicted(predicted, sizes)
-    theirs, theirs_lack_height = sizes.read(truth)
-    frames = FrameCheck(
+    tables, records = _results(predicted)
+    frames = _Frames(pixel_size_um, records, truth.parent / IMAGES_CSV)
+    # A folder's tables are read when they are needed, since the truth may cover few of them.
+    by_image, ours_lack_height = (tables, False) if predicted.is_dir() else frames.read(predicted)
+    ours: dict[str, Points | Path] = {name or next(iter(tables)): own for name, own in by_image.items()}
+    theirs, theirs_lack_height = frames.read(truth)
+    check = FrameCheck(
         (truth.name, predicted.name), radius_um, fit_frame, (theirs_lack_height, ours_lack_height)
     )
-    pairs = _paired_names(ours, theirs, predicted, truth)
-    notes = []
+    pairs, notes = _paired_names(ours, theirs, predicted, truth), []
     # A table has no row for an image in which nothing was found; a result has a folder all the same.
-    is_plain_table = not (predicted.is_dir() or sizes.records or "" in ours)
+    is_plain_table = not (predicted.is_dir() or records or "" in ours)
     if is_plain_table and not skip_missing and (empty := [name for name in theirs if name not in pairs]):
-        ours = {**ours, **dict.fromkeys(empty, Points.of([], []))}
+        ours |= dict.fromkeys(empty, Points.of([], []))
         pairs = {name: pairs.get(name, name) for name in theirs}
         notes.append(
             f"No predicted points, so all their truth counts as missed: {_listed(empty)}. "
@@ -99,18 +120,17 @@ def compare_files(
             f"{roi} outlines one image, but {len(pairs)} are compared. Compare them one by one."
         )
 
-    images, records = [], []
+    images = []
     for true_name, our_name in pairs.items():
         name = true_name or our_name or predicted.name
-        frame, record = sizes.frame(our_name or true_name), sizes.records.get(our_name)
+        frame, record = frames.of(our_name or true_name), records.get(our_name)
         if frame.pixel_size_um is None:
             raise PixelSizeError(f"The pixel size of {name} is unknown, and the radius is in microns.")
         found = ours[our_name]
         found = read_points(found, frame=frame) if isinstance(found, Path) else found
         check_scale(name, frame.pixel_size_um, radius_um)
-        marked, found = frames.checked(name, theirs[true_name], found, frame, is_ours=record is not None)
+        marked, found = check.checked(name, theirs[true_name], found, frame, is_ours=record is not None)
         if record:
-            records.append(record)
             found, marked = (inside(points, record.outlines()) for points in (found, marked))
             notes += _record_notes(name, record, len(theirs[true_name]) - len(marked))
         regions = []
@@ -124,15 +144,16 @@ def compare_files(
             ImagePoints(name, found, marked, frame.pixel_size_um, regions, frame.pixel_height_um, is_declined)
         )
 
-    markers = {marker} if marker else {record.run.marker for record in records} or {Marker.ER}
-    methods = {record.run.method for record in records} or {MethodName.DEFAULT}
+    runs = [records[name].run for name in pairs.values() if name in records]
+    markers = {marker} if marker else {run.marker for run in runs} or {Marker.ER}
+    methods = {run.method for run in runs} or {MethodName.DEFAULT}
     if len(markers) > 1 or len(methods) > 1:
         raise AllredError(
             f"{predicted} mixes markers or methods, which cannot be pooled. Compare each alone."
         )
     comparison, matched = compare(images, radius_um, tumor_only, markers.pop(), methods.pop())
-    notes = [*frames.notes(), *comparison.notes, *notes]
-    return structs.replace(comparison, notes=tuple(notes), doubts_frame=bool(frames.at_chance)), matched
+    notes = [*check.notes(), *comparison.notes, *notes]
+    return structs.replace(comparison, notes=tuple(notes), doubts_frame=bool(check.at_chance)), matched
 
 
 def disagreements_csv(matched: Sequence[Matched]) -> bytes:
@@ -145,55 +166,28 @@ def disagreements_csv(matched: Sequence[Matched]) -> bytes:
     return text.getvalue().encode(errors="backslashreplace")
 
 
-def _predicted(path: Path, sizes: _Sizes) -> tuple[Mapping[str, Points | Path], bool]:
-    """As `_Sizes.read`. A folder's tables are left unread, since the truth may cover few of them."""
-
-    def named(folder: Path, name: str, is_alone: bool) -> str:
-        if (folder / RESULT_JSON).is_file():
-            record = read_summary(folder / RESULT_JSON)
-            name = (record.run.image or "") if is_alone else name
-            sizes.records[name] = record
-        return name
-
-    if not path.is_dir():
-        name = named(path.parent, "", is_alone=True)
-        by_image, lacks_height = sizes.read(path)
-        return {image or name: points for image, points in by_image.items()}, lacks_height
-    if not (tables := [*path.glob(CELLS_CSV)] or sorted(path.glob(f"*/{CELLS_CSV}"))):
+def _results(path: Path) -> tuple[dict[str, Path], dict[str, Summary]]:
+    """By image: the table that is named, or those in a folder; and the records beside them."""
+    paths = ([*path.glob(CELLS_CSV)] or sorted(path.glob(f"*/{CELLS_CSV}"))) if path.is_dir() else [path]
+    if not paths:
         raise AllredError(f"{path} holds no {CELLS_CSV}. Give a folder that `allred score` wrote.")
-    return {
-        named(table.parent, table.parent.resolve().name, len(tables) == 1): table for table in tables
-    }, False
-
-
-def _same_image(name: str, among: Collection[str]) -> str | None:
-    """The one name that is equal, or else equal but for its folder, letter case or a missing extension."""
-    if name in among:
-        return name
-    own_file, own_stem = _file_and_stem(name)
-    fitting = [
-        other
-        for other, (file, stem) in zip(among, map(_file_and_stem, among), strict=True)
-        if own_file in (file, stem) or own_stem == file or not (name and other)
-    ]
-    return fitting[0] if len(fitting) == 1 else None
-
-
-@cache
-def _file_and_stem(name: str) -> tuple[str, str]:
-    path = PureWindowsPath(name.casefold())  # splits at either kind of slash
-    return path.name, path.stem
+    tables, records = {}, {}
+    for table in paths:
+        name = table.parent.resolve().name if path.is_dir() else ""
+        if (table.parent / RESULT_JSON).is_file():
+            record = read_summary(table.parent / RESULT_JSON)
+            name = name if len(paths) > 1 else record.run.image or ""
+            records[name] = record
+        tables[name] = table
+    return tables, records
 
 
 def _paired_names(
     ours: Collection[str], theirs: Collection[str], predicted: Path, truth: Path
 ) -> dict[str, str]:
     """The predicted image for each image of the truth that has one."""
-    pairs = {
-        name: own
-        for name in theirs
-        if (own := _same_image(name, ours)) is not None and _same_image(own, theirs) == name
-    }
+    in_ours, in_theirs = _finder(ours), _finder(theirs)
+    pairs = {name: own for name in theirs if (own := in_ours(name)) is not None and in_theirs(own) == name}
     if not pairs:
         raise AllredError(
             f"No images pair up: {predicted} has {_listed(ours)}, and {truth} has {_listed(theirs)}. "
