@@ -10,7 +10,7 @@ from typer import Exit
 
 from allred.cli.readout import progress_bar, say
 from allred.cytomine.actions.batch import Batch, Outcome, on_stop_signals
-from allred.cytomine.keeping import rescue_files
+from allred.cytomine.publish.attachments import rescue_files
 from allred.cytomine.request import Request
 from allred.cytomine.server.credentials import Credentials
 from allred.cytomine.server.gateway import Gateway

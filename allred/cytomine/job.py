@@ -14,7 +14,7 @@ from msgspec import Struct, json
 
 from allred.cytomine.actions.batch import Batch, Outcome, on_stop_signals
 from allred.cytomine.form import Form, Launch
-from allred.cytomine.keeping import rescue_files
+from allred.cytomine.publish.attachments import rescue_files
 from allred.cytomine.server.credentials import Credentials
 from allred.cytomine.server.faults import Refused
 from allred.cytomine.server.gateway import Gateway

@@ -6,8 +6,7 @@ from functools import partial
 from http import HTTPStatus
 from itertools import count
 
-from allred.cytomine.request import TermChoice
-from allred.cytomine.request_terms import COLOURS, CORE
+from allred.cytomine.request import COLOURS, CORE, TermChoice
 from allred.cytomine.server.faults import Refused
 from allred.cytomine.server.records import Listing, Term
 from allred.cytomine.workspace import Workspace

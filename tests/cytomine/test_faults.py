@@ -16,7 +16,7 @@ import pytest
 import shapely
 
 from allred import Region, Settings, analyze
-from allred.cytomine import keeping
+from allred.cytomine.publish import attachments
 from allred.errors import AllredError
 from allred.scoring import Grade
 from tests.cytomine.lab import FIGURES, KEYS, OUTLINE, QUICK_RETRIES, Lab, counts_text, synthetic
@@ -118,9 +118,9 @@ def test_a_result_is_rescued_to_a_temporary_folder_if_the_working_directory_is_f
         if any(path.parent.parent == tmp_path for path in contents):
             raise AllredError("Cannot write.")
 
-    monkeypatch.setattr(keeping, "write_together", write)
+    monkeypatch.setattr(attachments, "write_together", write)
     monkeypatch.setattr("tempfile.tempdir", tempfile.mkdtemp(dir=tmp_path))
-    assert f"saved in {tempfile.tempdir}" in keeping.rescue_files(1, {"result.json": b"{}"})
+    assert f"saved in {tempfile.tempdir}" in attachments.rescue_files(1, {"result.json": b"{}"})
 
 
 def test_an_unreadable_tile_fails_that_image_alone(lab):

@@ -6,7 +6,7 @@ import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from allred.cytomine.publish.tumor_outline import MOST_LINES, few_lines
+from allred.cytomine.publish.redrawing import MOST_LINES, few_lines
 from tests.cytomine.lab import synthetic
 from tests.cytomine.test_watch import ask, served, terms_of
 

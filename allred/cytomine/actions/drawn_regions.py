@@ -9,7 +9,7 @@ import shapely
 from numpy.typing import NDArray
 
 from allred.cytomine.ontology import Ontology
-from allred.cytomine.request_terms import COLOURS
+from allred.cytomine.request import COLOURS
 from allred.cytomine.server.annotations import Annotation
 from allred.cytomine.workspace import Workspace
 from allred.errors import AllredError

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import shapely
 
-from allred.cytomine.request_terms import COLOURS
+from allred.cytomine.request import COLOURS
 from allred.cytomine.server.annotations import Annotation
 from allred.errors import AllredError
 from allred.regions.areas import Role

@@ -13,15 +13,13 @@ from allred.cytomine.actions.array_rescore import concerns_cores, rescored_array
 from allred.cytomine.actions.batch import Batch, Outcome
 from allred.cytomine.actions.edits import Edits
 from allred.cytomine.actions.revising import Revision
-from allred.cytomine.keeping import save_run
 from allred.cytomine.ontology import Ontology
-from allred.cytomine.publish.attachments import CELLS_FILE, linked_report, result_files
+from allred.cytomine.publish.attachments import CELLS_FILE, linked_report, result_files, save_run
 from allred.cytomine.publish.board import Board
 from allred.cytomine.publish.ledger import EVERYONE, Published
-from allred.cytomine.publish.paragraphs import corrections_text
 from allred.cytomine.publish.posting import Posting
-from allred.cytomine.publish.properties import CORRECTIONS, Edition
-from allred.cytomine.publish.tumor_outline import plan_tumor_outline
+from allred.cytomine.publish.properties import CORRECTIONS, Edition, corrections_text
+from allred.cytomine.publish.redrawing import plan_tumor_outline
 from allred.cytomine.workspace import Workspace
 from allred.display import percent_text
 from allred.errors import AllredError

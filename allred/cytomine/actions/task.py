@@ -9,9 +9,8 @@ from pathlib import Path
 import msgspec
 
 from allred.cytomine.actions.models import unpacked
-from allred.cytomine.keeping import save_run
 from allred.cytomine.ontology import Ontology
-from allred.cytomine.publish.attachments import Files, result_files
+from allred.cytomine.publish.attachments import Files, result_files, save_run
 from allred.cytomine.publish.board import Board
 from allred.cytomine.publish.ledger import Published
 from allred.cytomine.publish.properties import Edition

@@ -15,9 +15,8 @@ from allred.cytomine.actions.edits import Edits
 from allred.cytomine.actions.models import packed, stored_name
 from allred.cytomine.actions.point_terms import Labeller
 from allred.cytomine.actions.typed import property_sheet, typed_properties
-from allred.cytomine.keeping import rescue_files
 from allred.cytomine.ontology import Ontology
-from allred.cytomine.publish.attachments import published_run
+from allred.cytomine.publish.attachments import published_run, rescue_files
 from allred.cytomine.publish.board import Board
 from allred.cytomine.publish.dots import same_nucleus_px
 from allred.cytomine.server.metadata import Metadata

@@ -19,9 +19,8 @@ from allred.cytomine.publish.attachments import ARRAY_FILE, Files
 from allred.cytomine.publish.board import Board
 from allred.cytomine.publish.ledger import Published
 from allred.cytomine.publish.marks import MOST_VERTICES, Mark
-from allred.cytomine.publish.paragraphs import core_paragraph
 from allred.cytomine.publish.posting import CORE_MARKS, Posting
-from allred.cytomine.publish.properties import Edition, array_size, override_made
+from allred.cytomine.publish.properties import Edition, array_size, core_paragraph, override_made
 from allred.cytomine.publish.publishing import Publication
 from allred.cytomine.server.annotations import Annotation
 from allred.cytomine.server.records import Domain

@@ -20,8 +20,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from allred.cells import Cells
-from allred.cytomine.keeping import save_files
-from allred.cytomine.publish.attachments import ARRAY_FILE, Files, attached_file, viewer_url
+from allred.cytomine.publish.attachments import ARRAY_FILE, Files, attached_file, save_files, viewer_url
 from allred.cytomine.publish.board import Board
 from allred.cytomine.publish.posting import CORE_MARKS
 from allred.cytomine.publish.properties import Edition

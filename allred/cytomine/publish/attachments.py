@@ -1,17 +1,22 @@
-"""A result as the files that are attached to an image, and back."""
+"""A result as files: attached to its image and read back, or kept on this machine."""
 
 import gzip
 import os
+import tempfile
+from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from msgspec.structs import asdict
 
 from allred.cells import Cells
 from allred.cytomine.publish.board import Board
 from allred.cytomine.publish.ledger import Published
+from allred.cytomine.publish.properties import Edition
 from allred.cytomine.server.faults import Refused
 from allred.cytomine.server.metadata import download
 from allred.errors import AllredError
+from allred.report.atomic import write_together
 from allred.report.files import CELLS_CSV, REPORT_HTML, RESULT_JSON, cells_csv, read_summary, result_json
 from allred.report.links import with_viewer_links
 from allred.report.page import render_report
@@ -82,3 +87,23 @@ def run_file(board: Board, file: int) -> bytes:
         return download(board.gateway, file)
     except Refused:
         raise AllredError("The files of its score are no longer attached. Score it again.") from None
+
+
+def save_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    write_together({folder / name: content for name, content in files.items()})
+
+
+def save_run(out: Path, image: int, edition: Edition, files: Mapping[str, bytes]) -> None:
+    save_files(out / str(image), {edition.file(name): content for name, content in files.items()})
+
+
+def rescue_files(image: int, files: Mapping[str, bytes]) -> str:
+    """Save in a new folder of the working directory or, where that is read-only, a temporary one."""
+    for parent in Path.cwd(), None:
+        try:
+            folder = Path(tempfile.mkdtemp(prefix=f"allred-unpublished-{image}-", dir=parent))
+            save_files(folder, files)
+        except (OSError, AllredError):
+            continue
+        return f"The result is saved in {folder}."
+    return "The result could not be saved on this machine either."

@@ -9,8 +9,7 @@ from msgspec.structs import replace
 
 from allred.cytomine.publish.board import Board
 from allred.cytomine.publish.marks import Mark
-from allred.cytomine.publish.paragraphs import image_paragraph, region_paragraph
-from allred.cytomine.publish.properties import RUN, Edition, override_made
+from allred.cytomine.publish.properties import RUN, Edition, image_paragraph, override_made, region_paragraph
 from allred.cytomine.server.annotations import Annotation, Bounds
 from allred.cytomine.server.faults import Broken, Refused
 from allred.cytomine.server.records import Domain

@@ -23,11 +23,9 @@ from allred.cytomine.publish.board import Board
 from allred.cytomine.publish.dots import are_alike
 from allred.cytomine.publish.ledger import Dot, Published
 from allred.cytomine.publish.marks import Mark
-from allred.cytomine.publish.paragraphs import cautions_of
 from allred.cytomine.publish.posting import CORE_MARKS, Posting
-from allred.cytomine.publish.properties import Edition, dots_shown
-from allred.cytomine.publish.redrawing import DOT_MARKS, Drawing
-from allred.cytomine.publish.tumor_outline import TUMOR_OUTLINE, plan_tumor_outline
+from allred.cytomine.publish.properties import Edition, cautions_of, dots_shown
+from allred.cytomine.publish.redrawing import DOT_MARKS, TUMOR_OUTLINE, Drawing, plan_tumor_outline
 from allred.cytomine.server.annotations import Places, places_at
 from allred.cytomine.server.metadata import download
 from allred.errors import AllredError

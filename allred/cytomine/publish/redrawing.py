@@ -1,4 +1,4 @@
-"""Bringing the dots and the outlined fields of a layer up to date with a result."""
+"""Bringing a layer up to date with a result: its dots, its outlined fields and the tumour's outline."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -7,14 +7,19 @@ import shapely
 
 from allred.cytomine.publish.board import Board
 from allred.cytomine.publish.dots import Dots, boxes, within
-from allred.cytomine.publish.marks import Mark, all_places
+from allred.cytomine.publish.marks import MOST_VERTICES, Mark, all_places
 from allred.cytomine.publish.posting import CORE_MARKS
 from allred.cytomine.publish.properties import Edition
 from allred.cytomine.server.annotations import Annotation, Bounds
+from allred.report.files import counted_area
 from allred.result import Result
 from allred.settings import MethodName
 
 DOT_MARKS, SAMPLE_FIELDS, REVIEW_FIELDS = "dots", "fields", "review fields"
+TUMOR_OUTLINE = "tumor outline"
+# Each line of that outline costs the newest servers as much as a single point.
+MOST_LINES = 150
+_MATERIAL_SHARE = 0.05
 
 
 class Drawing:
@@ -100,3 +105,29 @@ def dotted_area(board: Board, method: MethodName, user: int) -> shapely.Geometry
     """None if every nucleus has a dot."""
     fields = sample_fields_of(board, method, user)
     return shapely.union_all([*boxes(fields), *board.ledger.editable_areas(method)]) if fields else None
+
+
+def plan_tumor_outline(board: Board, result: Result, term: int | None) -> list[str]:
+    """Without a term, an earlier outline is only removed. Returns what the reader must be told.
+
+    It is drawn as lines: the viewer fills a polygon, which would pale the tissue and take the dots' clicks.
+    """
+    kind = Edition(result.run.method).kind(TUMOR_OUTLINE)
+    lines, is_whole = few_lines(counted_area(result)) if term else ([], True)
+    board.plan(kind, [Mark.of_line(kind, board.user, line, term) for line in lines])
+    return [] if is_whole else ["Only the larger nests of tumour are outlined. The smaller ones count too."]
+
+
+def few_lines(area: shapely.Geometry) -> tuple[list[np.ndarray], bool]:
+    """The largest rings, in pieces, and whether what they omit is slight. Holes come after their holders."""
+    rings = shapely.get_rings(shapely.get_parts(area))
+    sizes = shapely.area(shapely.polygons(rings))
+    lines, omitted = list[np.ndarray](), 0.0
+    for index in np.argsort(-sizes, kind="stable"):
+        xy = shapely.get_coordinates(rings[index])
+        pieces = [xy[start : start + MOST_VERTICES] for start in range(0, len(xy) - 1, MOST_VERTICES - 1)]
+        if omitted or len(lines) + len(pieces) > MOST_LINES:
+            omitted += sizes[index]
+        else:
+            lines += pieces
+    return lines, bool(omitted <= _MATERIAL_SHARE * area.area)

@@ -12,7 +12,7 @@ from allred.cytomine.actions.batch import Batch, Outcome
 from allred.cytomine.actions.edit_dots import edit_dots
 from allred.cytomine.actions.rescore import rescore
 from allred.cytomine.actions.score import score
-from allred.cytomine.request_terms import ARRAYS, CORE, MARKERS, SCORED, Ask
+from allred.cytomine.request import ARRAYS, CORE, MARKERS, SCORED, Ask
 from allred.cytomine.server.metadata import Metadata
 from allred.cytomine.server.records import Image
 from allred.cytomine.server.term_links import Link

@@ -11,7 +11,7 @@ from typing import Self
 from msgspec import Struct
 
 from allred.cytomine.ontology import Ontology
-from allred.cytomine.request_terms import COLOURS, DONE, FAILED, MARKERS, SCORED, Ask
+from allred.cytomine.request import COLOURS, DONE, FAILED, MARKERS, SCORED, Ask
 from allred.cytomine.server.faults import Broken, Refused
 from allred.cytomine.server.gateway import Gateway
 from allred.cytomine.server.metadata import Metadata

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from allred.cytomine.request_terms import Ask
+from allred.cytomine.request import Ask
 from allred.cytomine.server.metadata import Metadata
 from allred.errors import AllredError
 from allred.overrides import OwnScore
