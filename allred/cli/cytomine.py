@@ -9,7 +9,7 @@ from typer import Option, Typer
 
 from allred.cli import common
 from allred.cli import override as choices
-from allred.cli.train import GradeLimits
+from allred.cli.train import FineTune, FromScratch, GradeLimits, GradesFromDab, Seed, StartModel
 from allred.cli.validate import OnlyMarkerOption, ReaderOption, ValidationOutOption, save_validation
 from allred.cytomine.request import DEFAULT_MAX_POINTS, IN_THE_VIEWER, Request
 from allred.settings import Marker, MethodName, Settings
@@ -334,19 +334,15 @@ def train(
     exclude_term: ExcludeTerm = None,
     grade_terms: GradeTerms = None,
     method: common.MethodOption = MethodName.DEFAULT,
-    model: Annotated[
-        Path | None, Option("--model", metavar="DIR", help="Start from this model, not the shipped one.")
-    ] = None,
-    fine_tune: Annotated[bool, Option("--fine-tune", help="Default method: train its network too.")] = False,
-    from_scratch: Annotated[bool, Option("--from-scratch", help="A paper's method: start afresh.")] = False,
-    grades_from_dab: Annotated[
-        bool, Option("--grades-from-dab", help="Give ungraded dots model-labelled grades.")
-    ] = False,
+    model: StartModel = None,
+    fine_tune: FineTune = False,
+    from_scratch: FromScratch = False,
+    grades_from_dab: GradesFromDab = False,
     grade_limits: GradeLimits = None,
     reader: ReaderOption = None,
     meanings: common.MeaningOption = None,
     pixel_size_um: common.MppOption = None,
-    seed: Annotated[int, Option("--seed", metavar="N", min=0, help="Of the split and the fitting.")] = 0,
+    seed: Seed = 0,
     dry_run: DryRun = False,
     out: Out = None,
     workers: common.WorkersOption = None,
