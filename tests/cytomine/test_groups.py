@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from allred.cells import Cells
-from allred.cytomine.publish import dots
+from allred.cytomine.publish import dots, upload
 from allred.cytomine.publish.ledger import LEDGER_FILE
 from allred.cytomine.publish.marks import all_places
 from allred.result import Run
@@ -82,6 +82,18 @@ def test_a_layer_stays_small_enough_to_keep_its_colours(count, monkeypatch):
     marks = layout.marks([], {}, lambda annotations: ())
     assert len(all_places(marks)) == count
     assert 600 < len(marks) + len(fields) < 2000
+
+
+@pytest.mark.parametrize(("points_a_second", "size"), [(170, 50), (2.5, 7)])
+def test_a_batch_does_not_lock_the_project_for_long(lab, monkeypatch, points_a_second, size):
+    image, _ = lab.add_outlined()
+
+    def sizes():
+        return [len(request.json) for request in lab.writes() if b'"POINT' in request.body]
+
+    monkeypatch.setattr(upload, "perf_counter", lambda: len(lab.annotations) / points_a_second)
+    lab.score(image, "--single-points").succeeded()
+    assert set(sizes()[1:-1]) == {size}
 
 
 def test_the_score_comes_first_then_the_groups_then_the_single_points(any_lab):

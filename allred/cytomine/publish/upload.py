@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import islice
+from time import perf_counter
 
 import numpy as np
 
@@ -10,8 +12,10 @@ from allred.cytomine.publish.marks import Mark
 from allred.cytomine.server.annotations import Annotation, Annotations
 from allred.cytomine.server.faults import Unsettled
 
-# Larger batches store no more in a second, and each locks the project for everyone who is drawing in it.
-_POINTS_IN_A_BATCH, _GROUPS_IN_A_BATCH = 50, 16
+# Larger batches store no more in a second.
+_MOST_POINTS, _MOST_GROUPS, _FIRST_BATCH = 50, 16, 10
+# A batch locks the project for everyone who is drawing in it.
+_LONGEST_BATCH_S = 3.0
 
 
 @dataclass
@@ -47,10 +51,12 @@ class Upload:
 
     def _store(self, marks: Sequence[Mark], progress: Callable[[float], None]) -> None:
         done = 0
-        for are_groups, size in (True, _GROUPS_IN_A_BATCH), (False, _POINTS_IN_A_BATCH):
-            waiting = [mark for mark in marks if bool(mark.grouped_xy) is are_groups]
-            for start in range(0, len(waiting), size):
-                self._store_batch(batch := waiting[start : start + size])
+        for are_groups, most in (True, _MOST_GROUPS), (False, _MOST_POINTS):
+            waiting, size = (mark for mark in marks if bool(mark.grouped_xy) is are_groups), _FIRST_BATCH
+            while batch := list(islice(waiting, size)):
+                started = perf_counter()
+                self._store_batch(batch)
+                size = int(np.clip(size * _LONGEST_BATCH_S / (perf_counter() - started), 1, most))
                 done += len(batch)
                 progress(done / len(marks))
 
