@@ -261,7 +261,7 @@ def compare(
     Example: allred cytomine compare --project 12 --layer reader1
     """
     with _working("Comparing", **locals()) as batch:
-        from allred.cli.terminal import print_figures
+        from allred.cli.readout import print_figures
         from allred.cytomine.actions import compare as action
         from allred.evaluation.text import comparison_text
 
@@ -285,22 +285,12 @@ def agreement(
 
     Example: allred cytomine agreement --project 12 --property "Manual Allred"
     """
-    from allred.cli.terminal import print_figures
+    from allred.cli.compare import tell_agreement
     from allred.cytomine.actions.typed import read_raters
-    from allred.evaluation import agreement as statistics
-    from allred.evaluation.text import agreement_text
-    from allred.report.atomic import write_atomically
 
     with _working("Reading", host, project=project, image=image, method=method) as batch:
         cases, scores = read_raters(batch.workspace, keys)
-    pairs = statistics.agreement(scores)
-    print_figures(
-        {"format_version": 1, "raters": list(scores), "pairs": pairs}, agreement_text(pairs), as_json
-    )
-    if plot:
-        from allred.evaluation.agreement_plot import agreement_plot
-
-        write_atomically(plot, agreement_plot(scores, cases))
+    tell_agreement(cases, scores, plot, as_json)
 
 
 @app.command()

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from msgspec import json
 from typer import Exit
 
 from allred.cli.readout import progress_bar, say
@@ -68,7 +67,3 @@ def working(
 
 def log(text: str) -> None:
     say(f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} {text}")
-
-
-def print_figures(figures: object, text: str, as_json: bool) -> None:
-    say(json.format(json.encode(figures)).decode() if as_json else text)

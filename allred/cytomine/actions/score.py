@@ -59,13 +59,12 @@ class _Scoring:
     def _checked_task(self, board: Board) -> Task:
         request, terms, wording = self._request, self._terms, self._request.wording
         checked_pixel_size(board.workspace.slide(board.image), request.settings.pixel_size_um)
+        record = Edition(request.settings.method).file(ARRAY_FILE)
         # One score would replace those of all its cores, and their corrections.
-        if not request.is_array and attached_file(
-            board, name := Edition(request.settings.method).file(ARRAY_FILE)
-        ):
+        if attached_file(board, record) and not request.is_array:
             raise AllredError(
                 f"It has been scored as an array. Use {wording.array} again or, if it is none, first "
-                f"delete its attached file {name}."
+                f"delete its attached file {record}."
             )
         regions = terms.to_score(board.drawn, board.reviewed)
         task = Task(board.image, board.name, regions, request.settings, self._model)

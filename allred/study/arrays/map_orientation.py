@@ -1,1 +1,0 @@
-from allred.study.arrays.core_map import Orientation as Orientation
