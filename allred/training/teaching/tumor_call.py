@@ -19,7 +19,7 @@ from allred.training.teaching.measured import Measured
 MIN_NUCLEI = 10
 _MOST_ROWS = 1000
 """Of each kind from one slide, so that a large one does not decide alone."""
-_STIFFNESS = 30.0
+_STIFFNESS = 10.0
 """Holds the weights near the starting model's."""
 _CLEAR_LOGITS = 3
 """Labelled nuclei are moved this far past the limit, so that those of other slides get past it too."""
