@@ -74,16 +74,17 @@ def score(
     from allred.report.atomic import check_writable
     from allred.study.catalogue import as_known, publish
     from allred.study.index import INDEX_HTML
-    from allred.study.run import Plan, score_samples
+    from allred.study.run import score_samples
     from allred.study.samples import Sample, images_in
+    from allred.study.task import Plan
 
     found = images_in(images or [])
     if sheet:
         samples = _from_sheet(sheet, found)
+    elif tma or tma_map:
+        samples = list(map(Sample, found))
     else:
-        samples = (
-            list(map(Sample, found)) if tma or tma_map else as_known(found, out, keeps_marker=not marker)
-        )
+        samples = as_known(found, out, keeps_marker=not marker)
     check_writable(out)
     plan = Plan(settings, marker, roi, roi_frame, tma, tma_map, orientation)
     outcomes: dict[Path, Outcome] = {}

@@ -10,8 +10,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from allred.errors import AllredError
-from allred.evaluation.statistics import weighted_kappa
-from allred.evaluation.statuses import Crossings, crossings
+from allred.evaluation.statistics import Crossings, crossings, weighted_kappa
 from allred.scoring import TREATMENT_ALLRED
 from allred.tables.reads import Read, Statuses
 

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from allred.evaluation.agreement import POSSIBLE_SCORES
 from allred.evaluation.cases import Case
-from allred.evaluation.statuses import category, crosses, is_above
+from allred.evaluation.statistics import category, crosses, is_above
 from allred.scoring import TREATMENT_ALLRED, Status
 from allred.settings import Marker
 from allred.tables.reads import Read

@@ -1,15 +1,25 @@
-"""Measures of agreement, each with its 95% interval. One that the cases leave undefined is None."""
+"""Measures of agreement, each with its 95% interval. One that the cases leave undefined is None.
 
-from collections.abc import Iterable, Sequence
+A read may leave its status open, and so lie on both sides of one of ASCO/CAP's cut-offs.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtrit
 
-from allred.scoring import Counts, percent_interval
+from allred.scoring import Counts, Status, percent_interval
+from allred.settings import Marker
+from allred.tables.reads import ANY_POSITIVE, Statuses
 
 Interval = tuple[float, float]
+
+ABOVE = {1: ANY_POSITIVE, 10: frozenset([Status.POSITIVE])}
+"""The statuses above each cut-off, in percent."""
+POSITIVE_OF_ANY_RANGE, OPEN = "low_positive_or_positive", "open"
 
 _RESAMPLES = 10_000
 _LIMITS_IN_SD = 1.96
@@ -78,3 +88,40 @@ def _kappa(tables: NDArray) -> NDArray[np.float64]:
     by_chance = ((tables.sum(axis=2) @ weights) * tables.sum(axis=1)).sum(axis=1) / tables.sum(axis=(1, 2))
     with np.errstate(invalid="ignore"):
         return 1 - (tables * weights).sum(axis=(1, 2)) / by_chance
+
+
+class Crossings(Struct, frozen=True):
+    """Counts of cases, at one cut-off."""
+
+    same_side: int
+    across: int
+    untold: int
+    """One of the reads allows both sides."""
+
+
+def is_above(statuses: Statuses, cut_off: int) -> bool | None:
+    return True if statuses <= ABOVE[cut_off] else None if statuses & ABOVE[cut_off] else False
+
+
+def crosses(first: Statuses, second: Statuses, cut_off: int) -> bool | None:
+    sides = {is_above(first, cut_off), is_above(second, cut_off)}
+    return None if None in sides else len(sides) > 1
+
+
+def crossings(pairs: Iterable[tuple[Statuses, Statuses]]) -> Iterator[Crossings]:
+    """At 1% and at 10%."""
+    kinds = Counter(pairs)
+    for cut_off in ABOVE:
+        tally = Counter[bool | None]()
+        for pair, cases in kinds.items():
+            tally[crosses(*pair, cut_off)] += cases
+        yield Crossings(tally[False], tally[True], tally[None])
+
+
+def category(statuses: Statuses, marker: Marker) -> str:
+    """A status or, where the read allows several, one of the two names above."""
+    if marker is Marker.PR and statuses <= ANY_POSITIVE:
+        return Status.POSITIVE
+    if len(statuses) == 1:
+        return next(iter(statuses))
+    return POSITIVE_OF_ANY_RANGE if statuses == ANY_POSITIVE else OPEN

@@ -6,7 +6,7 @@ from allred.display import percent_text, status_text
 from allred.evaluation.agreement import PairAgreement
 from allred.evaluation.comparison import Comparison, ImageFigures
 from allred.evaluation.figures import Classification, Figures, Rates, Score
-from allred.evaluation.statuses import Crossings
+from allred.evaluation.statistics import Crossings
 from allred.scoring import Status
 
 _NONE = "-"

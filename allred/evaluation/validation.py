@@ -12,8 +12,17 @@ from allred.errors import AllredError
 from allred.evaluation.agreement import PairAgreement, agreement
 from allred.evaluation.cases import Case, Pairing, Setup, Unit
 from allred.evaluation.rows import Row, row_of
-from allred.evaluation.statistics import Differences, Interval, Share, differences, share, weighted_kappa
-from allred.evaluation.statuses import OPEN, POSITIVE_OF_ANY_RANGE, is_above
+from allred.evaluation.statistics import (
+    OPEN,
+    POSITIVE_OF_ANY_RANGE,
+    Differences,
+    Interval,
+    Share,
+    differences,
+    is_above,
+    share,
+    weighted_kappa,
+)
 from allred.flags import Code
 from allred.scoring import Grade, Status
 from allred.settings import Marker

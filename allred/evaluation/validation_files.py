@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from msgspec import json
 
 from allred.display import names_text, status_text
-from allred.evaluation.statistics import Interval, Share
-from allred.evaluation.statuses import OPEN, POSITIVE_OF_ANY_RANGE
+from allred.evaluation.statistics import OPEN, POSITIVE_OF_ANY_RANGE, Interval, Share
 from allred.evaluation.validation import Group, Validation
 from allred.report.templates import environment_beside
 from allred.scoring import Status

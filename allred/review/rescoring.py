@@ -15,7 +15,7 @@ from allred.flags import Code, Flag
 from allred.pipeline import Progress
 from allred.regions.areas import COUNTED_AS_TUMOR, Membership, Role, has_role
 from allred.regions.frame_names import RegionFrame
-from allred.regions.region_file import read_region_file
+from allred.regions.region_file import RegionFile, read_region_file
 from allred.report import files
 from allred.result import Result, Run, Summary
 from allred.review import reanalysis
@@ -26,7 +26,7 @@ from allred.study.folders import new_subfolder
 from allred.study.markers import choose_marker
 from allred.study.receipt import Receipt
 from allred.tables.declined import refusal_codes
-from allred.tables.points import Frame, read_points
+from allred.tables.points import Frame, Points, read_points
 from allred.tables.source import read_text
 
 _SPREADSHEET_ROWS = 2**20 - 1
@@ -65,17 +65,39 @@ def rescore(
     run = record.run if record else bare
     run = structs.replace(run, marker=marker or run.marker)
     check_is_scored_image(slide, run)
-    # A record made from a bare table describes no analysis that this table could correct.
-    is_of_an_analysis = run.image or run.width_px or run.model_hash
-    earlier = overrides.without_override(record) if record and is_of_an_analysis else None
     text = read_text(table, str(table))
-    known = _known_without_record(table, text, run, record, earlier)
-    if not earlier:
+    refusals = refusal_codes(text)
+
+    def corrected(earlier: Summary | None, automatic: Result | None, known: Sequence[Flag] = ()) -> Result:
+        try:
+            points = read_points(table, frame=Frame.of(run))
+        except PixelSizeError as error:
+            raise AllredError(f"{error.problem} Put it in the folder of its {files.RESULT_JSON}.") from error
+        if reviewed:
+            if automatic is None:
+                raise AllredError(
+                    f"To merge the reviewed fields, {table} needs {files.RESULT_JSON} and an unedited "
+                    f"{files.CELLS_CSV} or {files.CELLS_GEOJSON} beside it. Put it in the result's folder."
+                )
+            return _in_fields(automatic, points, read_region_file(reviewed, run, roi_frame, meanings))
+        result = correct(automatic, points) if automatic else score_points(points, run, earlier, known)
+        if earlier and not is_complete:
+            _refuse_partial(table, len(points), earlier, result)
+        return result
+
+    # A record made from a bare table describes no analysis that this table could correct.
+    if not (record and (run.image or run.width_px or run.model_hash)):
         if roi:
             raise AllredError(
                 f"To use {roi.name}, {table} needs its {files.RESULT_JSON}. Put it in that folder."
             )
-        return overrides.carried(record, _corrected(table, run, None, None, reviewed, roi_frame, True, known))
+        return overrides.carried(record, corrected(None, None, _without_analysis(refusals, run, record)))
+    earlier = overrides.without_override(record)
+    if refusals and not overrides.refusals_of(earlier):
+        raise AllredError(
+            f"{table} comes from a result that was declined, and the {files.RESULT_JSON} beside it does "
+            "not. Put it in the folder of its own result."
+        )
 
     is_new_marker = run.marker is not earlier.run.marker
     standing = _with_marker(earlier, run) if is_new_marker else earlier
@@ -85,7 +107,7 @@ def rescore(
         automatic = _with_marker(version, run) if is_new_marker else version
         flags.append(_OUTDATED)
     basis = automatic or standing
-    result = _corrected(table, run, basis, automatic, reviewed, roi_frame, is_complete, known)
+    result = corrected(basis, automatic)
     drawn = read_region_file(roi, run, roi_frame, meanings) if roi else None
     # QuPath exports outlines together with the dots, ours among them.
     if not roi and text.count('Polygon"') > text.count(COUNTED_AS_TUMOR):
@@ -127,37 +149,12 @@ def _subject(run: Run) -> str | None:
     return f"{run.image}, core {core}" if core else run.image
 
 
-def _corrected(
-    table: Path,
-    run: Run,
-    earlier: Summary | None,
-    automatic: Result | None,
-    reviewed: Path | None,
-    roi_frame: RegionFrame | None,
-    is_complete: bool,
-    known: Sequence[Flag],
-) -> Result:
-    try:
-        points = read_points(table, frame=Frame.of(run))
-    except PixelSizeError as error:
-        raise AllredError(f"{error.problem} Put it in the folder of its {files.RESULT_JSON}.") from error
-    if reviewed:
-        if automatic is None:
-            raise AllredError(
-                f"To merge the reviewed fields, {table} needs {files.RESULT_JSON} and an unedited "
-                f"{files.CELLS_CSV} or {files.CELLS_GEOJSON} beside it. Put it in the result's folder."
-            )
-        fields = read_region_file(reviewed, run, roi_frame)
-        flags = fields.checked_against(points.x_px, points.y_px)
-        members = Membership(fields.regions, automatic.cells.x_px, automatic.cells.y_px)
-        shown = members.in_control | (members.scored & has_role(fields.regions, Role.INCLUDE))
-        result = correct(automatic, points, shown)
-        return structs.replace(result, flags=(*result.flags, *flags))
-
-    result = correct(automatic, points) if automatic else score_points(points, run, earlier, known)
-    if earlier and not is_complete:
-        _refuse_partial(table, len(points), earlier, result)
-    return result
+def _in_fields(automatic: Result, points: Points, fields: RegionFile) -> Result:
+    flags = fields.checked_against(points.x_px, points.y_px)
+    members = Membership(fields.regions, automatic.cells.x_px, automatic.cells.y_px)
+    shown = members.in_control | (members.scored & has_role(fields.regions, Role.INCLUDE))
+    result = correct(automatic, points, shown)
+    return structs.replace(result, flags=(*result.flags, *flags))
 
 
 def _with_marker(earlier: S, run: Run) -> S:
@@ -167,18 +164,8 @@ def _with_marker(earlier: S, run: Run) -> S:
     return structs.replace(earlier, run=run, flags=tuple(flags))
 
 
-def _known_without_record(
-    table: Path, text: str, run: Run, record: Summary | None, earlier: Summary | None
-) -> list[Flag]:
-    """What the table itself says of its result. Beside a record, it must not be another result's table."""
-    codes = refusal_codes(text)
-    if earlier:
-        if codes and not overrides.refusals_of(earlier):
-            raise AllredError(
-                f"{table} comes from a result that was declined, and the {files.RESULT_JSON} beside it does "
-                "not. Put it in the folder of its own result."
-            )
-        return []
+def _without_analysis(codes: list[str], run: Run, record: Summary | None) -> list[Flag]:
+    """What is known of a bare table's result: the `codes` of any refusal that it states."""
     if record:  # of an earlier rescore of this table, which may since have lost the column
         codes += [f.code for f in overrides.refusals_of(overrides.without_override(record)) if f.from_image]
     unknown = (
@@ -186,9 +173,7 @@ def _known_without_record(
         "cautions about its image and any refusal are unknown."
     )
     declined = "The table comes from a result that was declined ({}). Its report gives the reason."
-    refusals = (
-        Flag(code, declined.format(code.replace("_", " ")), True, True) for code in dict.fromkeys(codes)
-    )
+    refusals = [Flag(c, declined.format(c.replace("_", " ")), True, True) for c in dict.fromkeys(codes)]
     return [*refusals, Flag(Code.NO_RECORD, unknown)]
 
 

@@ -2,46 +2,27 @@
 
 import glob
 from collections import Counter
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, Future, as_completed
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import replace
 from pathlib import Path
 from threading import Event
 
 from allred.cores import granted_cores
 from allred.errors import AllredError
 from allred.pipeline import Progress
-from allred.regions.frame_names import RegionFrame
 from allred.regions.region_file import REGION_SUFFIXES, named_after
 from allred.report.page import load_template
-from allred.settings import Marker, Settings
-from allred.study.arrays.core_map import Orientation
 from allred.study.arrays.map_file import read_core_map
 from allred.study.cluster import open_executor
 from allred.study.folders import claim_folders, give_up
 from allred.study.markers import choose_marker
 from allred.study.receipt import Receipt, image_files, model_hash
 from allred.study.samples import Sample
-from allred.study.task import Outcome, Task, score_image
+from allred.study.task import Outcome, Plan, Task, score_image
 
 # Such an image has too few tiles to keep several cores busy, and little memory is needed for it.
 _SMALL_FILE_BYTES = 8_000_000
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What applies to every sample that does not say otherwise."""
-
-    settings: Settings
-    marker: Marker | None = None
-    """None leaves it to each image's name."""
-    roi: Path | None = None
-    """One file for every image, or a folder with a file for each."""
-    roi_frame: RegionFrame | None = None
-    is_array: bool = False
-    core_map: Path | None = None
-    orientation: Orientation | None = None
 
 
 def score_samples(
@@ -75,44 +56,34 @@ def score_samples(
 
         return on_tile
 
-    uses, read_map = (
-        Counter(name for image in images for name in {image.name, image.stem}),
-        cache(read_core_map),
-    )
-
-    def with_files(task: Task, sample: Sample) -> Task:
-        if sample.error:
-            raise AllredError(sample.error)
-        roi, core_map = sample.roi or plan.roi, sample.core_map or plan.core_map
-        return replace(
-            task,
-            roi=roi and _roi_of(sample.image, roi.absolute(), uses),
-            is_array=plan.is_array or core_map is not None,
-            roi_frame=plan.roi_frame,
-            core_map=read_map(core_map) if core_map else None,
-            orientation=plan.orientation,
-        )
-
     with open_executor(scheduler, at_once) as executor:
-        folders, tasks = claim_folders(images, out.absolute()), {}
+        folders = claim_folders(images, out.absolute())
         try:
-            for sample in samples:
-                marker, flags = choose_marker(sample.marker or plan.marker, sample.image)
-                size_um = settings.pixel_size_um if sample.pixel_size_um is None else sample.pixel_size_um
-                own = replace(settings, marker=marker, pixel_size_um=size_um)
-                task = Task(sample.image, folders[sample.image], own, sample.patient, flags=flags)
-                try:
-                    task = with_files(task, sample)
-                except AllredError as error:
-                    yield task.image, _failure(task, str(error))
-                else:
-                    tasks[executor.submit(score_image, task, None if scheduler else watch(task.image))] = task
+            tasks = {
+                executor.submit(score_image, task, None if scheduler else watch(task.image)): task
+                for task in _tasks(samples, folders, replace(plan, settings=settings))
+            }
             if scheduler is None:
                 load_template()  # while the first slide is opened, which takes one core
             for future in as_completed(tasks):
                 yield tasks[future].image, _outcome(future, tasks[future])
         finally:
             stopping.set()
+
+
+def _tasks(samples: Sequence[Sample], folders: Mapping[Path, Path], plan: Plan) -> Iterator[Task]:
+    uses = Counter(name for image in folders for name in {image.name, image.stem})
+    for sample in samples:
+        marker, flags = choose_marker(sample.marker or plan.marker, sample.image)
+        size_um = plan.settings.pixel_size_um if sample.pixel_size_um is None else sample.pixel_size_um
+        roi, core_map, error = sample.roi or plan.roi, sample.core_map or plan.core_map, sample.error
+        try:
+            roi = roi and _roi_of(sample.image, roi.absolute(), uses)
+        except AllredError as problem:
+            error = error or str(problem)
+        settings = replace(plan.settings, marker=marker, pixel_size_um=size_um)
+        own = replace(plan, settings=settings, roi=roi, core_map=core_map and core_map.absolute())
+        yield Task(sample.image, folders[sample.image], own, sample.patient, flags, error)
 
 
 def _check(plan: Plan, samples: Sequence[Sample]) -> None:

@@ -16,11 +16,12 @@ from allred.regions.region_file import RegionFile, read_region_file
 from allred.report import files
 from allred.report.atomic import remove_partial_files, write_atomically
 from allred.result import Result, Summary
-from allred.settings import Settings
+from allred.settings import Marker, Settings
 from allred.slides.opening import open_slide
 from allred.slides.slide import Slide
 from allred.study.arrays.core_map import CoreMap, Orientation
 from allred.study.arrays.layout import NAME_DOUBTS, Core
+from allred.study.arrays.map_file import read_core_map
 from allred.study.arrays.microarray import Microarray, check_frame_is_stated
 from allred.study.entry import Entry, array_entries
 from allred.study.folders import counted_cells, earlier_receipts, locked, set_aside, with_cells
@@ -31,18 +32,31 @@ _EDITABLE = {files.CELLS_CSV: files.cells_csv, files.CELLS_GEOJSON: files.cells_
 
 
 @dataclass(frozen=True)
+class Plan:
+    """What applies to every sample that does not say otherwise."""
+
+    settings: Settings
+    marker: Marker | None = None
+    """None leaves it to each image's name."""
+    roi: Path | None = None
+    """One file for every image, or a folder with a file for each."""
+    roi_frame: RegionFrame | None = None
+    is_array: bool = False
+    core_map: Path | None = None
+    orientation: Orientation | None = None
+
+
+@dataclass(frozen=True)
 class Task:
     image: Path
     folder: Path
-    settings: Settings
-    patient: str = ""
-    roi: Path | None = None
-    roi_frame: RegionFrame | None = None
-    flags: tuple[Flag, ...] = ()
+    plan: Plan
+    """With this image's own marker, pixel size, file of regions and map."""
+    patient: str
+    flags: tuple[Flag, ...]
     """Added to each result."""
-    is_array: bool = False
-    core_map: CoreMap | None = None
-    orientation: Orientation | None = None
+    error: str
+    """Why it cannot be scored."""
 
     def entry(self, summary: Summary | None = None, error: str = "") -> Entry:
         # Paths need not be UTF-8, but the study's records must be.
@@ -50,7 +64,7 @@ class Task:
             text.encode(errors="replace").decode() for text in (self.folder.name, str(self.image), error)
         )
         entry = Entry(image=name, folder=name, path=path, patient=self.patient, summary=summary, error=error)
-        return replace(entry, marker=self.settings.marker.value)
+        return replace(entry, marker=self.plan.settings.marker.value)
 
 
 @dataclass(frozen=True)
@@ -69,20 +83,27 @@ class _Saved(NamedTuple):
 
 
 def score_image(task: Task, progress: Progress | None = None) -> Outcome:
+    if task.error:
+        raise AllredError(task.error)
     if not task.image.exists():
         raise AllredError(f"{task.image} does not exist. Check the path.")
     if str(task.image).encode(errors="replace").decode() != str(task.image):
         raise AllredError(f"The path {task.image} is not UTF-8 text, so it cannot be recorded. Rename it.")
-    run_id = digest([fingerprint(task.image, task.roi, task.roi_frame, task.settings), task.flags])
+    plan, core_map = task.plan, read_core_map(task.plan.core_map) if task.plan.core_map else None
+    is_array = plan.is_array or core_map is not None
+    run_id = digest([fingerprint(task.image, plan.roi, plan.roi_frame, plan.settings), task.flags])
     with locked(task.folder):
-        if task.is_array or not (saved := _finished(task, task.folder, run_id)):
+        if is_array or not (saved := _finished(task, task.folder, run_id)):
             with open_slide(task.image) as slide:
-                meanings = task.settings.meanings
-                file = read_region_file(task.roi, slide, task.roi_frame, meanings) if task.roi else None
+                file = (
+                    read_region_file(plan.roi, slide, plan.roi_frame, plan.settings.meanings)
+                    if plan.roi
+                    else None
+                )
                 # A grid of several cores is several patients, whether or not the user said so.
-                if task.is_array or (file and sum(not core.is_missing for core in file.cores) > 1):
-                    return _score_array(task, slide, file, run_id, progress)
-                result = analyze(slide, file or (), task.settings, progress)
+                if is_array or (file and sum(not core.is_missing for core in file.cores) > 1):
+                    return _score_array(task, slide, file, core_map, run_id, progress)
+                result = analyze(slide, file or (), plan.settings, progress)
                 saved = _store(task, result, slide, task.folder, run_id, content_id(task.image))
     return Outcome([task.entry(saved.summary)], saved.skipped, (saved.note,) if saved.note else ())
 
@@ -120,7 +141,7 @@ def _finished(task: Task, folder: Path, run_id: str) -> _Saved | None:
         summary = files.read_summary(folder / files.RESULT_JSON)
     except AllredError:
         return None
-    if summary.run.marker is not task.settings.marker:  # a rescore in place changed it
+    if summary.run.marker is not task.plan.settings.marker:  # a rescore in place changed it
         return None
     if receipt.source != str(task.image):
         replace(receipt, source=str(task.image)).write(folder)
@@ -130,7 +151,12 @@ def _finished(task: Task, folder: Path, run_id: str) -> _Saved | None:
 
 
 def _score_array(
-    task: Task, slide: Slide, file: RegionFile | None, run_id: str, progress: Progress | None
+    task: Task,
+    slide: Slide,
+    file: RegionFile | None,
+    core_map: CoreMap | None,
+    run_id: str,
+    progress: Progress | None,
 ) -> Outcome:
     if task.patient:
         raise AllredError(
@@ -141,9 +167,9 @@ def _score_array(
     grid = file.cores if file else []
     of_grid = {core.geometry for core in grid}
     outlines = [region for region in file.regions if region.geometry not in of_grid] if file else []
-    array = Microarray(slide, task.settings, outlines)
+    array = Microarray(slide, task.plan.settings, outlines)
     try:
-        layout = array.layout(grid, task.core_map, task.orientation)
+        layout = array.layout(grid, core_map, task.plan.orientation)
     except AllredError as error:
         failure = task.entry(error=f"{error} What was found is shown in {task.folder.name}/{ARRAY_JPG}.")
         return Outcome([replace(failure, kind="array")])
