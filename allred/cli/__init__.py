@@ -1,5 +1,7 @@
 """The command line. Command modules import the engine inside their functions, to keep `--help` quick."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -28,6 +30,7 @@ app.add_typer(cytomine.app)
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # a last collection over the libraries' objects takes a tenth of a second
     try:
         app()
     except (AllredError, OSError) as error:

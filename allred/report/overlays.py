@@ -59,7 +59,8 @@ def scored_tumor_area(result: Result, pixel_size_um: float) -> shapely.MultiPoly
 
 def outlines(result: Result, scene: Scene, with_tumor_area: bool) -> list[Outline]:
     """The tumour's area first, so that the regions are drawn over it."""
-    tumor = scored_tumor_area(result, (scene.pixel_um or 0.5) / scene.step_px[0]) if with_tumor_area else None
+    pixel_size_um = result.run.pixel_size_um or (scene.pixel_um or 0.5) / scene.step_px[0]
+    tumor = scored_tumor_area(result, pixel_size_um) if with_tumor_area else None
     drawn = shapely.from_wkt(np.array([region.outline_wkt for region in result.regions], object))
     areas = scene.placed(np.array([tumor, *drawn], object))
     # Simplifying without regard to topology is far quicker, but drops what is smaller than the tolerance.
