@@ -35,7 +35,8 @@ def is_clearly_another_status(other: Counts, counted: Counts, marker: Marker) ->
     if counted.is_under_1_percent and not other.is_under_1_percent:
         # A false negative costs a patient the therapy, so just under 1% any higher count is taken seriously.
         is_borderline = _is_near(counted, 1) and other.positive >= scoring.MIN_CONTROL_POSITIVES
-        return is_borderline or not _is_near(other, 1)
+        # It is the same nuclei counted again, so a small sample is no excuse.
+        return is_borderline or other.percent_positive > _REVIEW_BANDS_PERCENT[1][1]
     if not counted.is_under_1_percent and other.percent_positive < _REVIEW_BANDS_PERCENT[1][0]:
         return True
     crossed = {

@@ -12,12 +12,12 @@ import allred
 from allred import scoring
 from allred.corrections import correct
 from allred.evaluation.matching import match_points
+from allred.flags import Code
 from allred.methods import runtime, shipped_model
 from allred.methods.default import maps, method
 from allred.methods.default.network import NucleusNetwork
 from allred.methods.default.parameters import Parameters
 from allred.methods.model_folder import ModelFolder
-from allred.quality import DOUBT
 from allred.slides.stains import SlideColour
 from allred.slides.synthetic import DrawnSlide, draw_slide
 from allred.tables.point_set import Points
@@ -158,12 +158,12 @@ def test_pigment_and_an_uneven_cast_give_no_positive_status(field, name):
 
 def test_widespread_stain_under_the_weak_limit_is_not_called_negative(field):
     tissue, paint = field
-    assert refusal_of(simulated.analyze_pixels(tissue.stained(paint(0.8, 0.12)))) == DOUBT
+    assert refusal_of(simulated.analyze_pixels(tissue.stained(paint(0.8, 0.12)))) == Code.UNCERTAIN_NUCLEI
 
 
 def test_faint_stain_in_a_cast_is_called_neither_way(field):
     tissue, paint = field
-    assert refusal_of(simulated.analyze_pixels(tissue.stained(paint(1, 0.13), 0.15))) == DOUBT
+    assert refusal_of(simulated.analyze_pixels(tissue.stained(paint(1, 0.13), 0.15))) == Code.UNCERTAIN_NUCLEI
 
 
 def test_a_faint_region_is_declined_alone_and_stays_so_in_a_rescore(field):
@@ -174,7 +174,11 @@ def test_a_faint_region_is_declined_alone_and_stays_so_in_a_rescore(field):
     result = allred.analyze(DrawnSlide(pixels, None, 0.5), halves)
     unseen = correct(result, Points.of([], []), shown=np.zeros(len(result.cells), bool))
     for scored in result, unseen:
-        assert [refusal_of(reading) for reading in (*scored.regions, scored)] == [DOUBT, None, None]
+        assert [refusal_of(reading) for reading in (*scored.regions, scored)] == [
+            Code.UNCERTAIN_NUCLEI,
+            None,
+            None,
+        ]
 
 
 def test_a_weak_tumour_under_a_heavy_cast_is_positive(field):
@@ -204,7 +208,7 @@ def test_black_ink_gives_no_positive_status(field):
 def test_an_uncertain_allred_score_is_given_with_its_range(field):
     tissue, paint = field
     result = simulated.analyze_pixels(tissue.stained(np.maximum(paint(0.25, 0.3), paint(0.6, 0.1))))
-    (doubt,) = (flag for flag in result.flags if flag.code == DOUBT)
+    (doubt,) = (flag for flag in result.flags if flag.code == Code.UNCERTAIN_NUCLEI)
     assert (result.status, doubt.declines) == ("positive", False)
     assert "Allred is 4 to 5" in doubt.message
 

@@ -8,8 +8,9 @@ import pytest
 import shapely
 
 import allred
-from allred.quality import DOUBT
+from allred.flags import Code
 from allred.slides.synthetic import DrawnSlide
+from allred.training.sets import read_sets
 from benchmarks import accuracy, restained, robustness, simulated
 from benchmarks.artefacts import artefacts
 from tests.engine.flags import refusal_of
@@ -44,7 +45,7 @@ def test_breast_tumour_is_kept_and_its_stain_read(shared):
 
 def test_violet_on_cream_is_an_ordinary_stain(shared):
     figures = accuracy.referee(shared, "shidc")
-    assert figures["declined"] <= 1  # a field whose few faint positives put it on either side of 1%
+    assert figures["declined"] <= 3  # fields whose few faint positives put them on either side of 1%
     assert figures["f1"] >= 0.65
     assert figures["percent_error"] <= 5
 
@@ -136,14 +137,21 @@ def test_stain_in_an_over_vivid_scan_is_not_dismissed_as_ink(data):
     pixels = restained.read_field(data / "bcdata" / "00.jpg", 0.25).astype(float)
     grey = pixels.mean(axis=2, keepdims=True)
     result = simulated.analyze_pixels((2.2 * pixels - 1.2 * grey).clip(0, 255).astype(np.uint8))
-    assert result.status in ("positive", "indeterminate")
+    assert result.status == "positive" or refusal_of(result) == Code.UNCERTAIN_NUCLEI
+
+
+def test_no_field_with_sparse_reddish_positives_reads_negative(data):
+    fields = [f for f in read_sets([data / "shidc"]) if (f.dots.positive > 0).any()]
+    assert len(fields) == 12
+    for field in fields:
+        assert allred.analyze(field.slide, settings=allred.Settings(pixel_size_um=0.2)).status != "negative"
 
 
 def test_a_brown_edge_gives_no_positive_status(data):
     tissue = restained.breast(data)
     edge = next(density for name, density in artefacts(tissue) if name == "a brown edge")
     result = simulated.analyze_pixels(tissue.stained(np.zeros(len(tissue.tumor)), 0, edge))
-    assert refusal_of(result) == DOUBT
+    assert refusal_of(result) == Code.UNCERTAIN_NUCLEI
 
 
 @pytest.mark.parametrize("gap_px", [0, 20])
@@ -171,7 +179,7 @@ def test_a_brown_focus_does_not_push_a_distant_faint_tumour_out_of_the_count(dat
 def test_dilution_never_gives_a_wrong_status(data):
     for case in simulated.graded_series(restained.breast(data)):
         if case.result.status != case.true_status:
-            assert refusal_of(case.result) == DOUBT
+            assert refusal_of(case.result) == Code.UNCERTAIN_NUCLEI
             assert case.percent in (2, 15)
         if case.percent == 0:
             assert case.result.allred.total == 0

@@ -202,6 +202,7 @@ def test_a_flag_lists_only_the_first_of_many_empty_regions():
         (12, 8, "ER", False),
         (7, 11, "ER", True),
         (0, 11, "ER", False),
+        (0, 16, "ER", True),
         (0, 40, "PR", True),
     ],
 )

@@ -67,6 +67,9 @@ class NuclearDab:
         is_enough = (od >= loose_od) | (gain * excess_od >= weak_od)
         # Ink lies in places, so a colour that is odd nearly everywhere may be the scanner's.
         possible = made | (is_believed & is_enough & (~is_ink | _is_most(is_ink)))
+        # The network may never have met this laboratory's brown, so it cannot rule out a clear nucleus.
+        is_clear = (found["centre"] >= max(parameters.min_centre)) & (excess_od >= around_od)
+        possible |= is_brown & is_clear & (stained >= never) & ~is_ink
         return cls(od, gain, Call(sure, made, possible))
 
 
