@@ -4,7 +4,7 @@ import ctypes
 from collections.abc import Callable
 from functools import cache
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from allred.methods.model_folder import ModelFolder
 if TYPE_CHECKING:
     import torch
 
+Module = TypeVar("Module", bound="torch.nn.Module")
 Network = Callable[[NDArray[Any]], NDArray[np.float32]]
 """A batch in, a batch out. Several threads may call it at once."""
 
@@ -50,7 +51,7 @@ def onnx_network(model: bytes) -> Network:
     return lambda batch: session.run(None, {input_name: batch})[0]
 
 
-def trained_module(folder: ModelFolder, name: str, module: "torch.nn.Module") -> "torch.nn.Module":
+def trained_module(folder: ModelFolder, name: str, module: Module) -> Module:
     import safetensors.torch
 
     module.load_state_dict(safetensors.torch.load(folder.read(f"{name}.safetensors")))

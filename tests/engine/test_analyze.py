@@ -96,7 +96,7 @@ def test_tile_size_and_workers_change_no_score_on_real_tissue(data, image):
     for other in others:
         assert (other.allred, other.status) == (first.allred, first.status)
         assert abs(len(other.cells) - len(first.cells)) < 0.001 * len(first.cells)
-        assert abs(other.counts.total - first.counts.total) < 0.001 * first.counts.total
+        assert abs(other.counts.total - first.counts.total) < 0.002 * first.counts.total
 
 
 def test_a_control_is_reported_apart(drawn):

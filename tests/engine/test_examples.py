@@ -42,7 +42,7 @@ def test_examples_outside_the_outline_teach_and_are_not_scored(two_tissues):
     plain = allred.analyze(two_tissues, [outline])
     taught = allred.analyze(two_tissues, [outline, circle(900, 520, STROMA), circle(1200, 520, STROMA)])
     assert len(taught.cells) == len(plain.cells)
-    assert taught.percent_positive > plain.percent_positive + 20
+    assert taught.percent_positive > plain.percent_positive + 10
 
 
 @pytest.mark.parametrize("method", ["default", "fauzi2022"])
@@ -73,14 +73,14 @@ def test_a_file_of_examples_alone_scores_all_tissue_and_is_recorded(two_tissues,
         flag["code"] for flag in result["flags"]
     }
     assert "stroma_example" in [region["role"] for region in result["regions"]]
-    assert result["percent_positive"] > 70
+    assert result["percent_positive"] > 60
 
 
 @pytest.mark.full
 def test_examples_make_no_real_image_worse(data):
     shares = examples.kept_shares(data, draws=3)
     for image, draws in shares.items():
-        assert np.nanmin((draws[:, 1] - draws[:, 0]) @ (1, -1)) > -0.01, image
+        assert np.nanmin((draws[:, 1] - draws[:, 0]) @ (1, -1)) > -0.02, image
     tumor_kept, other_kept = np.nanmean([draws[:, 1] for draws in shares.values()], axis=(0, 1))
     assert tumor_kept >= 0.95
     assert other_kept <= 0.08

@@ -16,6 +16,7 @@ from allred.settings import MethodName
 from allred.training.default.crops import Atlas
 from allred.training.default.fitting import device, model_files, train
 from allred.training.default.learning import adam_stepper, muon_stepper, nucleus_batches, tissue_batches
+from allred.training.default.narrowing import NARROW, narrowed
 from allred.training.default.open_sets import nucleus_examples
 from allred.training.default.planes import halved, planes_of
 from allred.training.default.replay import replayed
@@ -30,6 +31,7 @@ def rebuild(
     out: Annotated[Path, typer.Option(help="The model folder to write.")],
     nucleus_steps: Annotated[int, typer.Option(min=0)] = 25_000,
     tissue_steps: Annotated[int, typer.Option(min=0)] = 4000,
+    narrowing_steps: Annotated[int, typer.Option(min=1)] = 10_000,
     start: Annotated[
         Path | None, typer.Option(help="A model folder to go on from. With 0 steps, its network is kept.")
     ] = None,
@@ -42,8 +44,7 @@ def rebuild(
     torch.manual_seed(seed)
     if nucleus_steps:
         files |= _nuclei(data, earlier, nucleus_steps, seed)
-    if tissue_steps:
-        files |= _tissue(data, earlier, files[f"{NUCLEI}.onnx"], tissue_steps, seed)
+    files |= _tissue(data, earlier, files[f"{NUCLEI}.onnx"], tissue_steps, narrowing_steps, seed)
     ModelFolder.write(out, MethodName.DEFAULT, Parameters(), files)
 
 
@@ -55,14 +56,25 @@ def _nuclei(data: Path, start: ModelFolder | None, steps: int, seed: int) -> Fil
     return model_files(NUCLEI, train(network, stream, step, steps), stream)
 
 
-def _tissue(data: Path, start: ModelFolder | None, nuclei: bytes, steps: int, seed: int) -> Files:
+def _tissue(
+    data: Path, start: ModelFolder | None, nuclei: bytes, steps: int, narrowing_steps: int, seed: int
+) -> Files:
+    has_one = start and (not steps or f"{TISSUE}.safetensors" in start.manifest.sha256)
+    network = (
+        trained_module(completed(start), TISSUE, TissueNetwork()) if start and has_one else _pretrained()
+    )
+    if not steps and network.shape == NARROW:
+        return {}
     examples = tissue_examples(data, onnx_network(nuclei))
     atlas = Atlas([(halved(planes_of(*each)), each[1]) for each in examples], device())
-    stream = replayed(tissue_batches(atlas, 4, device()), 3, seed)
-    has_one = start and f"{TISSUE}.safetensors" in start.manifest.sha256
-    network = trained_module(start, TISSUE, TissueNetwork()) if start and has_one else _pretrained()
-    step = adam_stepper(network.to(device()), steps, 0.003)
-    return model_files(TISSUE, train(network, stream, step, steps), stream)
+    stream, network = replayed(tissue_batches(atlas, 4, device()), 3, seed), network.to(device())
+    if steps:
+        network = train(network, stream, adam_stepper(network, steps, 0.003), steps)
+    if network.shape != NARROW:
+        # Larger crops, so that the two agree where they see no edge.
+        stream = replayed(tissue_batches(atlas, 1, device(), side_px=160), 4, seed)
+        network = narrowed(network, stream, narrowing_steps)
+    return model_files(TISSUE, network, stream)
 
 
 def _pretrained() -> TissueNetwork:

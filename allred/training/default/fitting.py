@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import cast
 
 import numpy as np
 import torch
@@ -17,7 +18,7 @@ from allred.methods.default.network import NucleusNetwork
 from allred.methods.default.parameters import Parameters
 from allred.methods.default.tissue_network import TissueNetwork
 from allred.methods.model_folder import ModelFolder
-from allred.methods.runtime import trained_module
+from allred.methods.runtime import Module, trained_module
 from allred.settings import MethodName
 from allred.training.default import learning
 from allred.training.default.crops import Atlas
@@ -50,13 +51,12 @@ def fit(examples: Sequence[Example], start: ModelFolder | None, seed: int) -> Fi
     files |= model_files(NUCLEI, network, stream)
 
     if {0, 1} <= set(np.concatenate([example.tumor for example in examples]).tolist()):
-        network = trained_module(start, TISSUE, TissueNetwork()).to(device())
+        tissue = trained_module(start, TISSUE, TissueNetwork()).to(device())
         atlas = Atlas([(halved(planes), _LABORATORY) for planes in fields], device())
         stream = learning.tissue_batches(atlas, 6, device())
-        _tune(
-            network, stream, learning.adam_stepper(network, _TISSUE_TUNING_STEPS, 1e-4), _TISSUE_TUNING_STEPS
-        )
-        files |= model_files(TISSUE, network, stream)
+        step = learning.adam_stepper(tissue, _TISSUE_TUNING_STEPS, 1e-4)
+        _tune(tissue, stream, step, _TISSUE_TUNING_STEPS)
+        files |= model_files(TISSUE, tissue, stream)
         parameters = replace(parameters, tumor_weights=())  # they were for the old network's features
     return Fitted(parameters, files)
 
@@ -70,7 +70,7 @@ def _tune(network: nn.Module, stream: Iterator[Batch], step: Step, steps: int) -
         step(loss_of(logits_of(network, batch), batch, guessed))
 
 
-def train(network: nn.Module, stream: Iterator[Batch], step: Step, steps: int) -> nn.Module:
+def train(network: Module, stream: Iterator[Batch], step: Step, steps: int) -> Module:
     """The mean of the weights over the second half, which does better on real slides than any one step's."""
     network.train().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     mean = AveragedModel(network)
@@ -79,7 +79,7 @@ def train(network: nn.Module, stream: Iterator[Batch], step: Step, steps: int) -
         if done > steps // 2 and (steps - done) % 5 == 0:
             mean.update_parameters(network)
     update_bn((batch.codes for batch in islice(stream, _NORMALISING_BATCHES)), mean.module)
-    return mean.module
+    return cast(Module, mean.module)
 
 
 def model_files(name: str, network: nn.Module, stream: Iterator[Batch]) -> dict[str, bytes]:

@@ -39,9 +39,9 @@ def nucleus_batches(atlas: Atlas, crops: int, device: torch.device) -> Iterator[
         yield Batch(codes, torch.cat(targets, 1).clamp(0, 1), torch.cat(weights, 1))
 
 
-def tissue_batches(atlas: Atlas, crops: int, device: torch.device) -> Iterator[Batch]:
+def tissue_batches(atlas: Atlas, crops: int, device: torch.device, side_px: int = 96) -> Iterator[Batch]:
     """The atlas holds halved fields."""
-    dice = Dice(crops, 96, device, reduction=2)
+    dice = Dice(crops, side_px, device, reduction=2)
     while True:
         cut = atlas.crops(dice, TRUE_SIZE)
         truth = restain(cut, atlas.artefacts(dice), dice, favours_tumor=True)
@@ -68,10 +68,14 @@ def loss_of(logits: Tensor, batch: Batch, guide: Tensor | None = None) -> Tensor
 
 
 def logits_of(network: nn.Module, batch: Batch) -> Tensor:
+    return outputs_of(network, batch)[:, : batch.targets.shape[1]]
+
+
+def outputs_of(network: nn.Module, batch: Batch) -> Tensor:
     # Half precision is slower than full on a processor without instructions for it.
     is_fast = batch.codes.is_cuda or torch.cpu._is_avx512_bf16_supported()
     with torch.autocast(batch.codes.device.type, torch.bfloat16, enabled=is_fast):
-        return network(batch.codes)[:, : batch.targets.shape[1]].float()
+        return network(batch.codes).float()
 
 
 def muon_stepper(network: nn.Module, steps: int, learning_rate: float) -> Step:

@@ -1,7 +1,5 @@
 """The openly licensed images behind the nucleus network. No test split is read."""
 
-import csv
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -15,9 +13,9 @@ from skimage.measure import label, regionprops
 from allred.slides.opening import open_slide
 from allred.slides.slide import Box, Rgb
 from allred.slides.stains import SlideColour
-from allred.tables.images import IMAGES_CSV, ImageList
 from allred.training.default.planes import Source
 from allred.training.examples import UNGRADED, UNKNOWN_TYPE, Example
+from allred.training.sets import read_sets
 
 BREAST = Source("brca-m2c", 0.48, restained_share=1, is_eosin=True)
 MASKED_BREAST = Source("tnbc", 0.06, restained_share=1, is_eosin=True)
@@ -68,17 +66,11 @@ def masked_images(folder: Path) -> Iterator[tuple[Rgb, NDArray[np.bool_]]]:
 
 
 def point_set(folder: Path, split: str = "train") -> Iterator[Example]:
-    """A set whose images are at the network's pixel size."""
-    points = defaultdict(list)
-    for row in csv.DictReader((folder / "points.csv").read_text().splitlines()):
-        points[row["image"]].append(
-            (float(row["x"]), float(row["y"]), row["cell_type"] in ("tumor", "epithelium"))
-        )
-    listed = ImageList.read(folder / IMAGES_CSV)
-    for name, is_test in zip(listed.names(), listed.are_tests(), strict=True):
-        if is_test == (split != "train"):
-            x_px, y_px, tumor = np.reshape(points[name], (-1, 3)).T
-            yield field_example(name, _read(folder / name), x_px + 0.5, y_px + 0.5, tumor)
+    """Its images have the network's pixel size. Epithelium, whose type is open, counts as tumour."""
+    for labelled in read_sets([folder]):
+        if labelled.is_test == (split != "train"):
+            path, dots = Path(str(labelled.slide)), labelled.dots
+            yield field_example(path.name, _read(path), dots.x_px + 0.5, dots.y_px + 0.5, dots.tumor != 0)
 
 
 def lymph_node_squares(path: Path) -> Iterator[tuple[Rgb, Source]]:
