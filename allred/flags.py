@@ -88,3 +88,7 @@ class Flag(Struct, frozen=True):
     """The reason for an indeterminate result."""
     from_image: bool = False
     """Seen in the pixels, so a rescore keeps it; the others follow from the counts."""
+
+
+NAME_DOUBTS = "grid_", Code.MAP_CONFLICT, Code.NOT_IN_MAP, Code.ORIENTATION_ASSUMED
+"""How the codes of doubts about a core's name begin."""

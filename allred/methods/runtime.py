@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -40,6 +40,7 @@ def has_cuda() -> bool:
     return torch.cuda.is_available()
 
 
+@lru_cache(maxsize=4)  # for the next image of a study
 def onnx_network(model: bytes) -> Network:
     import onnxruntime
 

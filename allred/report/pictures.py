@@ -16,6 +16,7 @@ from allred.report.tile_budget import WINDOW_TILES
 from allred.slides.readers.pyramid import averaged, shrunk
 from allred.slides.scaled import ScaledSlide
 from allred.slides.slide import UNSCANNED, Box, PixelSize, Rgb, Slide
+from allred.slides.stains import lowest
 
 _BACKDROP_PX = 1280
 # Where it is all that the viewer has of most of the slide.
@@ -76,7 +77,7 @@ class Backdrop:
     def tissue(self, white_rgb: Sequence[int] | None) -> Mask:
         """The tiles that are not bare glass."""
         stride = max(1, TILE_PX // self.reduction // _SAMPLES_ACROSS)
-        darkest = np.minimum.reduce([self.pixels[::stride, ::stride, channel] for channel in range(3)])
+        darkest = lowest(self.pixels[::stride, ::stride])
         by_tile = cv2.resize(darkest, self._scene.tile_shape[::-1], interpolation=cv2.INTER_AREA)
         return np.asarray(by_tile < min(white_rgb or (UNSCANNED,)) - _TISSUE_DARKNESS)
 

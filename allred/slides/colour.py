@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from allred.slides.slide import BLACK, UNSCANNED, Rgb
-from allred.slides.stains import HAEMATOXYLIN, SlideColour
+from allred.slides.stains import HAEMATOXYLIN, SlideColour, lowest
 
 _MOST_PIXELS = 300_000
 _FLAT_LEVELS = 4
@@ -29,13 +29,13 @@ def white_point(images: Sequence[Rgb]) -> tuple[int, int, int]:
     relief = [cv2.morphologyEx(cv2.blur(each, (3, 3)), cv2.MORPH_GRADIENT, square) for each in greys]
     is_flat = np.concatenate([each.ravel() for each in relief]) <= _FLAT_LEVELS
     if (is_lit := grey > BLACK).any():
-        pixels, grey, is_flat = pixels[is_lit], grey[is_lit], is_flat[is_lit]
+        pixels, grey, is_flat = pixels.compress(is_lit, axis=0), grey[is_lit], is_flat[is_lit]
     is_glass = is_flat & (grey >= 0.85 * np.percentile(grey, 99.5))
     # Unscanned areas are whiter than any glass.
     for candidates in is_glass & (grey < UNSCANNED), is_glass:
         if candidates.mean() >= _LEAST_GLASS_SHARE:
             clearest = candidates & (grey >= np.percentile(grey[candidates], 75) - _FLAT_LEVELS)
-            white = np.median(pixels[clearest], axis=0)
+            white = np.median(pixels.compress(clearest, axis=0), axis=0)
             break
     else:
         white = np.median(pixels[grey >= np.percentile(grey, 99.5)], axis=0)
@@ -59,7 +59,7 @@ def haematoxylin(samples: Sequence[Rgb], white_rgb: tuple[int, int, int]) -> tup
         contrasts.append((density - cv2.blur(density, (13, 13))).reshape(-1, 3))
     contrast = np.concatenate(contrasts)
     blue = contrast[
-        (contrast[:, 0] > 0.05) & (contrast[:, 2] < 0.75 * contrast[:, 0]) & (contrast.min(axis=1) > 0)
+        (contrast[:, 0] > 0.05) & (contrast[:, 2] < 0.75 * contrast[:, 0]) & (lowest(contrast) > 0)
     ]
     if len(blue) < max(200, 0.005 * len(contrast)):
         return HAEMATOXYLIN

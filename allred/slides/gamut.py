@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from allred.slides.slide import BLACK, Rgb
+from allred.slides.stains import highest, saturation_of
 
 Density = NDArray[np.float32]
 
@@ -67,7 +68,7 @@ def is_near_white(white_rgb: tuple[int, int, int]) -> bool:
 def has_dark_ground(samples: Sequence[Rgb]) -> bool:
     """As in a negative of the picture. Tissue that is mostly so dark is brown, and its nuclei are darkest."""
     pixels = np.concatenate([sample[::3, ::3].reshape(-1, 3) for sample in samples])
-    lit = pixels[is_lit := pixels.max(axis=1) > BLACK]
+    lit = pixels[is_lit := highest(pixels) > BLACK]
     if not len(lit) or np.median(grey := lit.mean(axis=1)) >= _DARK_GROUND:
         return False
     if np.ptp(usual := np.median(lit, axis=0)) < _GREY_GROUND * usual.max():
@@ -92,14 +93,14 @@ def impossible_tissue(samples: Sequence[Density], stained: Density) -> str | Non
         for top in range(0, sample.shape[0], side)
         for left in range(0, sample.shape[1], side)
     ]
-    judged = [(_hue(patch), _saturation(patch)) for patch in patches if len(patch) >= _LEAST_PIXELS]
+    judged = [(_hue(patch), saturation_of(patch)) for patch in patches if len(patch) >= _LEAST_PIXELS]
     for name, arc, least_saturation, most in _FOREIGN if judged else ():
         if np.median([np.mean(_within(hue, arc) & (s > least_saturation)) for hue, s in judged]) > most:
             return f"Much of the tissue is {name}"
     nuclei = np.concatenate(list(map(_nuclei, samples)))
     if len(nuclei) < _LEAST_NUCLEI:
         return None
-    hue, saturation, density = _hue(nuclei), _saturation(nuclei), nuclei.mean(axis=1)
+    hue, saturation, density = _hue(nuclei), saturation_of(nuclei), nuclei.mean(axis=1)
     for name, arc, densities, least_saturation, most in _FOREIGN_NUCLEI:
         if np.mean(_within(hue, arc) & _within(density, densities) & (saturation > least_saturation)) > most:
             return f"Many of the nuclei are {name}"
@@ -114,12 +115,12 @@ def _nuclei(sample: Density) -> Density:
     smooth = np.asarray(cv2.blur(sample, (3, 3)), np.float32)
     contrast = (grey := smooth.mean(axis=2)) - cv2.blur(grey, (11, 11))
     spots = smooth[(contrast >= cv2.dilate(contrast, np.ones((5, 5)))) & (contrast > _NUCLEUS_CONTRAST_OD)]
-    return spots[spots.max(axis=1) > _COLOURED_OD[0]]
+    return spots[highest(spots) > _COLOURED_OD[0]]
 
 
 def _has_stains_exchanged(nuclei: Density) -> bool:
     """With red and blue exchanged, DAB looks like a dark counterstain, and haematoxylin like weak DAB."""
-    tinted = nuclei[_saturation(nuclei) > _LEAST_SATURATION / 2]
+    tinted = nuclei[saturation_of(nuclei) > _LEAST_SATURATION / 2]
     hue, density = _hue(tinted), tinted.mean(axis=1)
     is_blue, is_brown = _within(hue, _BLUE), hue < np.mean(_RED)
     if is_blue.sum() < _LEAST_NUCLEI or is_brown.sum() < max(_LEAST_NUCLEI, _LEAST_BROWN_SHARE * len(nuclei)):
@@ -129,13 +130,9 @@ def _has_stains_exchanged(nuclei: Density) -> bool:
 
 
 def _coloured(pixels: Density) -> Density:
-    strongest, (least, most) = pixels.max(axis=1), _COLOURED_OD
+    strongest, (least, most) = highest(pixels), _COLOURED_OD
     pixels = pixels[(strongest > least) & (strongest < most)]
-    return pixels[_saturation(pixels) > _LEAST_SATURATION]
-
-
-def _saturation(pixels: Density) -> Density:
-    return np.ptp(pixels, axis=1) / pixels.max(axis=1)
+    return pixels[saturation_of(pixels) > _LEAST_SATURATION]
 
 
 def _hue(pixels: Density) -> Density:

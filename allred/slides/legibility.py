@@ -8,7 +8,7 @@ import numpy as np
 from allred.flags import Code, Flag
 from allred.slides.gamut import has_dark_ground, impossible_tissue, is_near_white, is_strongly_coloured
 from allred.slides.slide import BLACK, UNSCANNED, Rgb
-from allred.slides.stains import SlideColour, off_plane_share
+from allred.slides.stains import SlideColour, highest, lowest, off_plane_share, saturation_of
 
 # Colours are judged at one pixel size, so that every method declines the same slides.
 _JUDGED_UM = 0.5
@@ -50,11 +50,11 @@ def stain_flags(
     colour = SlideColour((red, max(green, min(red, blue)), blue))
     densities = [colour.optical_density(cv2.blur(sample, (3, 3))[::3, ::3]) for sample in samples]
     density = np.concatenate([each.reshape(-1, 3) for each in densities])
-    strongest = density.max(axis=1)
+    strongest = highest(density)
     stained = density[(strongest > 0.15) & (strongest < 1)]
     if len(stained) < _MIN_STAINED_PIXELS:
         return []
-    if np.percentile(np.ptp(stained, axis=1) / stained.max(axis=1), 90) < 0.1:
+    if np.percentile(saturation_of(stained), 90) < 0.1:
         return [_refusal(Code.NO_COLOUR, "The image has no colour, so brown cannot be told from blue.")]
     if _has_eosin(stained, samples, colour):
         return [
@@ -106,7 +106,7 @@ def _has_eosin(stained: np.ndarray, samples: Sequence[Rgb], colour: SlideColour)
     between = []
     for rgb in samples:
         density = colour.optical_density(cv2.blur(rgb, (3, 3))[::2, ::2])
-        between.append(cv2.erode(density, np.ones((5, 5)))[density.max(axis=2) > 0.08])
+        between.append(cv2.erode(density, np.ones((5, 5)))[highest(density) > 0.08])
     return bool(np.median(_green_excess(np.concatenate(between))) >= _LEAST_EOSIN_OD)
 
 
@@ -117,8 +117,8 @@ def _green_excess(density: np.ndarray) -> np.ndarray:
 
 def _is_dark(images: Sequence[Rgb]) -> bool:
     """What a scanner skipped is pure white or black, and says nothing."""
-    red, green, blue = np.concatenate([image.reshape(-1, 3) for image in images]).T
-    darkest, brightest = np.minimum(np.minimum(red, green), blue), np.maximum(np.maximum(red, green), blue)
+    pixels = np.concatenate([image.reshape(-1, 3) for image in images])
+    darkest, brightest = lowest(pixels), highest(pixels)
     scanned = darkest[(darkest < UNSCANNED) & (brightest > BLACK)]
     return bool(np.mean(scanned > _LIGHT) < 0.01 if scanned.size else (brightest <= BLACK).any())
 

@@ -1,6 +1,7 @@
 """Optical density, and the amounts of haematoxylin and DAB behind a colour."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +9,20 @@ from numpy.typing import NDArray
 # Ruifrok and Johnston's directions in optical density.
 HAEMATOXYLIN = (0.651, 0.701, 0.290)
 DAB = (0.269, 0.568, 0.778)
+
+
+def highest(pixels: NDArray[Any]) -> NDArray[Any]:
+    """Of each pixel's three channels. numpy's own reduction takes ten times as long over so short an axis."""
+    return np.maximum(np.maximum(pixels[..., 0], pixels[..., 1]), pixels[..., 2])
+
+
+def lowest(pixels: NDArray[Any]) -> NDArray[Any]:
+    return np.minimum(np.minimum(pixels[..., 0], pixels[..., 1]), pixels[..., 2])
+
+
+def saturation_of(density: NDArray[np.float32]) -> NDArray[np.float32]:
+    strongest = highest(density)
+    return (strongest - lowest(density)) / strongest
 
 
 def off_plane_share(density: NDArray[np.float32]) -> NDArray[np.float32]:

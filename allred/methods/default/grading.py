@@ -12,7 +12,7 @@ from allred.methods.default.neighbours import Neighbours
 from allred.methods.default.parameters import Parameters
 from allred.methods.default.tuning import TUNING
 from allred.methods.interface import Columns
-from allred.slides.stains import off_plane_share
+from allred.slides.stains import lowest, off_plane_share
 
 Values = NDArray[np.float32]
 Mask = NDArray[np.bool_]
@@ -36,7 +36,7 @@ class NuclearDab:
         # A cast is darkest where the tissue is densest, so what dull nuclei nearby share is background too.
         above_od = excess_od - neighbours.mean(excess_od * (excess_od < TUNING.brown_od)).clip(0, around_od)
         is_brown = above_od >= TUNING.brown_od
-        blackness = is_brown * np.interp(density.min(axis=1), TUNING.nearly_black_od, (0, 1))
+        blackness = is_brown * np.interp(lowest(density), TUNING.nearly_black_od, (0, 1))
         spilled_od = (around_od - TUNING.most_background_od).clip(0)
         own_od = above_od.clip(0) + spilled_od * stained * is_brown
         is_grey = density[:, 2] <= density[:, 0]
@@ -86,7 +86,7 @@ def _odd_colours(density: Values, is_brown: Mask, neighbours: Neighbours) -> tup
     if _is_most(where_common(is_orange)):  # the DAB of a vivid scan
         is_orange[:] = False
     is_coloured = (off_plane < greenest) | (off_plane > pinkest) | is_orange
-    has_hue = density.min(axis=1) < TUNING.ink_od  # in black, the hue is noise
+    has_hue = lowest(density) < TUNING.ink_od  # in black, the hue is noise
     is_inked = where_common(is_coloured & has_hue)
     # At its edge, ink thins out to the colour of stain.
     is_inked |= neighbours.mean(is_inked) > TUNING.common_share
