@@ -1,19 +1,14 @@
 """Every figure in docs/accuracy.md: python -m benchmarks.accuracy FOLDER [--method NAME]"""
 
 import argparse
-import csv
-import json
-import subprocess
-import sys
 from collections import Counter
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import shapely
 
 import allred
-from benchmarks import examples, restained, robustness, simulated
+from benchmarks import examples, measures, restained, robustness, simulated
 
 SETS = ("outlined", "shidc", "bcdata", "cores", "endonuke", "endonuke-40x", "two-readers")
 STAIN_CASES = (
@@ -33,24 +28,8 @@ STAIN_CASES = (
 LYMPH_NODE_TEST_ROWS = allred.Region(shapely.box(0, 6000, 18743, 15077), "Rows from 6000 down")
 
 
-def referee(shared: Path, name: str, *options: str, mpp: str | None = None) -> dict[str, float]:
-    """Run `allred score` on a set's test images, and hand its tables to the referee."""
-    folder = shared / "data" / name
-    images = [row for row in _rows(folder / "images.csv") if row["split"] != "train"]
-    with TemporaryDirectory() as scratch:
-        out, pooled = Path(scratch), Path(scratch, "pooled.csv")
-        for stated in {row["mpp"] for row in images}:
-            files = [folder / row["image"] for row in images if row["mpp"] == stated]
-            _run("-m", "allred", "score", *files, "--mpp", mpp or stated, "--out", out, *options)
-        declined = 0
-        with pooled.open("w", newline="") as file:
-            writer = csv.DictWriter(file, ["image", "x", "y", "tumor", "grade"], extrasaction="ignore")
-            writer.writeheader()
-            for row in images:
-                writer.writerows(cell | row for cell in _rows(out / row["image"] / "cells.csv"))
-                flags = json.loads((out / row["image"] / "result.json").read_text())["flags"]
-                declined += any(flag["declines"] and flag["code"] != "too_few_cells" for flag in flags)
-        return json.loads(_run(shared / "tools" / "referee.py", folder, pooled)) | {"declined": declined}
+def on_set(data: Path, name: str, **settings) -> dict[str, float]:
+    return measures.figures(data / name, measures.scored_fields(data / name, **settings))
 
 
 def lymph_node(data: Path, **settings) -> dict:
@@ -102,30 +81,20 @@ def print_series(cases: list[simulated.Case]) -> None:
             print(f"  {case.percent}% grade {case.grade} cast {case.cast_od}: {found.counts}", *codes)
 
 
-def _rows(path: Path) -> list[dict[str, str]]:
-    return list(csv.DictReader(path.read_text().splitlines()))
-
-
-def _run(*arguments) -> str:
-    return subprocess.run(
-        [sys.executable, *map(str, arguments)], check=True, capture_output=True, text=True
-    ).stdout
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shared", type=Path, help="the folder that holds data/ and tools/referee.py")
+    parser.add_argument("shared", type=Path, help="the folder that holds data/ and cases/")
     parser.add_argument("--method", default="default")
     arguments = parser.parse_args()
     data, method = arguments.shared / "data", arguments.method
 
     for name in SETS:
-        print(name, referee(arguments.shared, name, "--method", method), flush=True)
+        print(name, on_set(data, name, method=method), flush=True)
     print("two scanners", two_scanners(data, method=method))
     print("lymph node", lymph_node(data, method=method), flush=True)
     if method == "default":
         print("lymph node, all nuclei", lymph_node(data, all_nuclei=True))
-        print("shidc at 0.16 um", referee(arguments.shared, "shidc", mpp="0.16"))
+        print("shidc at 0.16 um", on_set(data, "shidc", pixel_size_um=0.16))
         for path in STAIN_CASES:
             result = allred.analyze(arguments.shared / path)
             print(path, result.status, result.counts, result.allred, *(flag.code for flag in result.flags))

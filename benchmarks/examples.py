@@ -1,6 +1,5 @@
 """What two example circles of each kind do to the tumour call on the rest of an outlined image."""
 
-import csv
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +8,7 @@ import shapely
 import allred
 from allred.pipeline import Analyzer
 from allred.slides.opening import open_slide
+from benchmarks.measures import outlined_areas, rows
 
 RADIUS_UM = 50
 ROLES = {"tumor": allred.Role.TUMOR_EXAMPLE, "other": allred.Role.STROMA_EXAMPLE}
@@ -17,15 +17,8 @@ ROLES = {"tumor": allred.Role.TUMOR_EXAMPLE, "other": allred.Role.STROMA_EXAMPLE
 def kept_shares(data: Path, draws: int = 5, kinds: tuple[str, ...] = tuple(ROLES)) -> dict[str, np.ndarray]:
     """For each image, draws x (without examples, with them) x (tumour kept, other nuclei kept)."""
     folder, shares = data / "outlined", {}
-    outlines = list(csv.DictReader((folder / "outlines.csv").read_text().splitlines()))
-    for row in csv.DictReader((folder / "images.csv").read_text().splitlines()):
-        own = [outline for outline in outlines if outline["image"] == row["image"]]
-        areas = {
-            kind: shapely.union_all(
-                shapely.make_valid(shapely.from_wkt([o["wkt"] for o in own if o["kind"] == kind]))
-            )
-            for kind in ROLES
-        }
+    for row in rows(folder / "images.csv"):
+        areas = outlined_areas(folder, row["image"])
         settings = allred.Settings(pixel_size_um=float(row["mpp"]))
         with open_slide(folder / row["image"]) as slide:
             analyzer = Analyzer(slide, settings)
@@ -44,7 +37,7 @@ def _draw(analyzer, plain, areas, kinds, seed):
         for centre in shapely.points(random.choice(xy_px[inside[kind]], 2))
     ]
     is_rest = ~shapely.intersects_xy(shapely.union_all([example.geometry for example in examples]), xy_px)
-    rests = [rows & is_rest for rows in inside.values()]
+    rests = [is_inside & is_rest for is_inside in inside.values()]
     taught = analyzer.analyze(examples).cells
     return [
         [cells.tumor[rest].mean() if rest.any() else np.nan for rest in rests] for cells in (plain, taught)

@@ -1,6 +1,5 @@
 """How far percent positive moves when a real field is scanned differently, or its nuclei differ in size."""
 
-import csv
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import allred
 from allred.slides.opening import open_slide
 from allred.slides.slide import Box
 from allred.slides.synthetic import DrawnSlide
+from benchmarks.measures import rows
 
 SETS = ("outlined", "shidc", "bcdata")
 
@@ -34,7 +34,7 @@ def moves(data: Path, sets: tuple[str, ...] = SETS) -> dict:
     """Over the fields that have a score as they are. Too few cells after a change is not a refusal."""
     moved, declined = {}, []
     for name in sets:
-        for row in csv.DictReader((data / name / "images.csv").read_text().splitlines()):
+        for row in rows(data / name / "images.csv"):
             with open_slide(data / name / row["image"]) as slide:
                 pixels = slide.read(Box(0, 0, slide.width_px, slide.height_px), 1)
             plain = allred.analyze(DrawnSlide(pixels, None, float(row["mpp"])))

@@ -69,7 +69,7 @@ class ScaledSlide:
         inside = box.overlap(Box(0, 0, slide.width_px // reduction, slide.height_px // reduction))
         if inside == box:
             return slide.read(box.scaled(reduction), reduction)
-        pixels = np.tile(np.array(outside_rgb, np.uint8), (box.height, box.width, 1))
+        pixels = np.tile(np.array(outside_rgb, np.uint8), (1, box.width, 1)).repeat(box.height, axis=0)
         if not inside.is_empty:
             pixels[inside.slices_in(box)] = slide.read(inside.scaled(reduction), reduction)
         return pixels

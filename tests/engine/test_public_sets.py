@@ -1,5 +1,8 @@
 """The shipped networks on the public sets. These bounds catch regressions; see docs/accuracy.md."""
 
+import json
+import subprocess
+import sys
 from itertools import pairwise
 
 import cv2
@@ -9,9 +12,10 @@ import shapely
 
 import allred
 from allred.flags import Code
+from allred.report.files import cells_csv
 from allred.slides.synthetic import DrawnSlide
 from allred.training.sets import read_sets
-from benchmarks import accuracy, restained, robustness, simulated
+from benchmarks import accuracy, measures, restained, robustness, simulated
 from benchmarks.artefacts import artefacts
 from tests.engine.flags import refusal_of
 
@@ -19,14 +23,14 @@ from tests.engine.flags import refusal_of
 @pytest.mark.parametrize(
     ("name", "least_f1"), [("endonuke", 0.885), ("endonuke-40x", 0.86), ("two-readers", 0.83)]
 )
-def test_detection_by_the_referee(shared, name, least_f1):
-    figures = accuracy.referee(shared, name)
+def test_detection(data, name, least_f1):
+    figures = accuracy.on_set(data, name)
     assert figures["f1"] >= least_f1
     assert figures["declined"] <= (name == "endonuke")  # a tile whose faint stain puts it at 0% to 14%
 
 
-def test_the_tumour_is_counted_and_not_the_stroma(shared):
-    figures = accuracy.referee(shared, "outlined")
+def test_the_tumour_is_counted_and_not_the_stroma(data):
+    figures = accuracy.on_set(data, "outlined")
     assert figures["tumor_kept"] >= 0.93
     assert figures["least_tumor_kept"] >= 0.85
     assert figures["other_kept"] <= 0.12
@@ -34,8 +38,8 @@ def test_the_tumour_is_counted_and_not_the_stroma(shared):
     assert figures["declined"] == 0
 
 
-def test_breast_tumour_is_kept_and_its_stain_read(shared):
-    figures = accuracy.referee(shared, "bcdata")
+def test_breast_tumour_is_kept_and_its_stain_read(data):
+    figures = accuracy.on_set(data, "bcdata")
     assert min(figures["kept_as_tumor_positive"], figures["kept_as_tumor_negative"]) >= 0.85
     assert figures["f1"] >= 0.78
     assert figures["stain_accuracy"] >= 0.965
@@ -43,15 +47,31 @@ def test_breast_tumour_is_kept_and_its_stain_read(shared):
     assert figures["declined"] == 0
 
 
-def test_violet_on_cream_is_an_ordinary_stain(shared):
-    figures = accuracy.referee(shared, "shidc")
+@pytest.mark.parametrize("name", ["outlined", "shidc", "cores", "two-readers"])
+def test_an_independent_scorer_gives_the_same_figures(shared, name, tmp_path):
+    folder, table = shared / "data" / name, tmp_path / "found.csv"
+    fields = measures.scored_fields(folder)
+    lines = [
+        f"{listed['image']},{line}"
+        for listed, result in fields
+        for line in cells_csv(result).decode().splitlines()[1:]
+    ]
+    table.write_text("\n".join(["image,x,y,tumor,grade", *lines]))
+    theirs = json.loads(subprocess.check_output([sys.executable, shared / "tools/referee.py", folder, table]))
+    ours = measures.figures(folder, fields)
+    del ours["declined"]
+    assert ours == pytest.approx({key: theirs[key] for key in ours}, abs=0.0011)
+
+
+def test_violet_on_cream_is_an_ordinary_stain(data):
+    figures = accuracy.on_set(data, "shidc")
     assert figures["declined"] <= 3  # fields whose few faint positives put them on either side of 1%
     assert figures["f1"] >= 0.65
     assert figures["percent_error"] <= 5
 
 
-def test_the_cores_read_as_the_pathologist_did(shared):
-    figures = accuracy.referee(shared, "cores")
+def test_the_cores_read_as_the_pathologist_did(data):
+    figures = accuracy.on_set(data, "cores")
     assert figures["declined"] == 0
     assert figures["percent_error"] <= 5
 
