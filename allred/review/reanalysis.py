@@ -14,7 +14,7 @@ from allred.cells import Cells
 from allred.corrections import carry_over, reassess
 from allred.display import names_text, status_text
 from allred.errors import AllredError
-from allred.flags import Code, Flag
+from allred.flags import NAME_DOUBTS, Code, Flag
 from allred.methods import load_method
 from allred.pipeline import Progress, analyze
 from allred.regions.areas import Membership, Region, Role, has_role, with_islands_cut_out, with_unique_names
@@ -23,7 +23,7 @@ from allred.result import Result, Run, Summary
 from allred.scoring import Control
 from allred.settings import Marker, Settings
 from allred.slides.slide import Slide
-from allred.study.arrays.layout import NAME_DOUBTS, Core
+from allred.study.arrays.layout import Core
 from allred.study.arrays.microarray import Microarray, check_frame_is_stated
 from allred.study.entry import tells_of_failed_controls
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from allred.errors import AllredError
-from allred.flags import Flag
+from allred.flags import NAME_DOUBTS, Flag
 from allred.pipeline import Progress, analyze
 from allred.regions.frame_names import RegionFrame
 from allred.regions.region_file import RegionFile, read_region_file
@@ -20,7 +20,7 @@ from allred.settings import Marker, Settings
 from allred.slides.opening import open_slide
 from allred.slides.slide import Slide
 from allred.study.arrays.core_map import CoreMap, Orientation
-from allred.study.arrays.layout import NAME_DOUBTS, Core
+from allred.study.arrays.layout import Core
 from allred.study.arrays.map_file import read_core_map
 from allred.study.arrays.microarray import Microarray, check_frame_is_stated
 from allred.study.entry import Entry, array_entries

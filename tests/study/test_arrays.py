@@ -201,6 +201,9 @@ def test_a_cores_own_files_hold_the_doubts_about_its_name(array, score, written,
     table.write_text(re.sub(",[WMS],", ",N,", table.read_text()))
     CliRunner().invoke(app, ["rescore", str(table), "--out", str(table.parent)])
     assert told() == (1, 1, True)
+    for decision in ["--percent", "0"], ["--undo"]:
+        CliRunner().invoke(app, ["override", str(table.parent), *decision, "--by", "Dr B"])
+        assert told() == (1, 1, True)
     assert "already finished" in score(*arguments, "--tma-orientation", "upright").stdout
     assert told() == (0, 0, False)
     assert read_summary(out / "tma.tif/A1/result.json").status == "negative"

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from allred.errors import AllredError
+from allred.flags import NAME_DOUBTS as NAME_DOUBTS
 from allred.flags import Code, Flag
 from allred.slides.array_grid import MAX_TILT_DEGREES, OFF_GRID, ROUND_ARC, SPILL_UM, Discs, Lattice, Points
 from allred.slides.slide import PixelSize
@@ -53,8 +54,6 @@ _STRAY_TISSUE = Flag(
     Code.GRID_STRAY_TISSUE,
     "Some tissue belongs to no core, and was not scored. Check the picture of the array.",
 )
-NAME_DOUBTS = "grid_", Code.MAP_CONFLICT, Code.NOT_IN_MAP, Code.ORIENTATION_ASSUMED
-"""How the codes of doubts about names begin."""
 
 
 @dataclass(frozen=True)
