@@ -19,7 +19,7 @@ from allred.regions.frames import Placement, conversions, frame_in_name, how_to_
 from allred.regions.outlines import MAX_FILE_BYTES, Drawing, GridCore, RegionFileError, area_of
 from allred.regions.roles import NoRole, Vocabulary, check_none_is_around_tumor
 from allred.result import Reading, Result, Run
-from allred.scoring import MIN_NUCLEI
+from allred.scoring import Status, status
 from allred.slides.slide import Slide
 from allred.tables.source import read_text
 
@@ -71,11 +71,15 @@ class RegionFile:
         if not (own := {name: reading for name, reading in _readings(result).items() if reading.allred}):
             return []
         fits_best = not any(flag.code == Code.FRAME_ASSUMED for flag in result.flags)
+        marker = result.run.marker
+        harmless = status(result.counts, marker), Status.INDETERMINATE
         for frame, regions in self.rivals.items():
             other = _readings(analyze(regions))
-            if fits_best and other[None].counts.total < MIN_NUCLEI:  # nobody outlines glass
-                continue
-            if not all(_score_alike(reading, other.get(name)) for name, reading in own.items()):
+            if fits_best:  # so only another status counts, and a frame that lies on glass has none
+                differs = status(other[None].counts, marker) not in harmless
+            else:
+                differs = not all(_score_alike(reading, other.get(name)) for name, reading in own.items())
+            if differs:
                 return [self._left_open(frame)]
         return []
 

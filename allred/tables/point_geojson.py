@@ -1,4 +1,4 @@
-"""Points in GeoJSON as QuPath and Cytomine export it: point annotations, multipoints and detections."""
+"""Points in GeoJSON as QuPath exports it: point annotations, multipoints and detections."""
 
 import re
 from collections.abc import Iterator
@@ -88,11 +88,13 @@ def parse_point_geojson(text: str, name: str, frame: Frame) -> Points:
     if features and not positions:
         raise AllredError(f"{name} holds no points or detections. Select them before exporting.")
     check_row_count(len(positions), name)
+    if any(p.cytomine_term and not p.classification for f in features if (p := f.properties)):
+        raise AllredError(
+            f"{name} is Cytomine's export of a whole project, and does not say which image a point is on. "
+            "Download the annotations as CSV instead, or use `allred cytomine rescore` or `compare`."
+        )
     x_px, y_px = np.array([[p.x for p in positions], [p.y for p in positions]])
-    if any(f.properties and f.properties.cytomine_term for f in features):
-        y_px = frame.y_from_top(y_px, name)
-    else:
-        x_px, y_px = x_px + frame.bounds_origin_px[0], y_px + frame.bounds_origin_px[1]
+    x_px, y_px = x_px + frame.bounds_origin_px[0], y_px + frame.bounds_origin_px[1]
     return Points.of(x_px, y_px, *np.repeat(np.array(labels, np.int8).reshape(-1, 3), sizes, axis=0).T)
 
 
@@ -142,7 +144,7 @@ def _centroid(outlines: list[list[_Position]]) -> list[_Position]:
 
 
 def _class_name(properties: _Properties) -> str:
-    given = properties.classification or properties.cytomine_term or ""
+    given = properties.classification or ""
     if isinstance(given, _Classification):
         given = given.name or given.names
     return given if isinstance(given, str) else ": ".join(given)

@@ -67,6 +67,23 @@ def test_an_assumed_frame_is_weighed_against_the_tissue(drawn, tmp_path, tissue_
     assert result.run.reader_notes["region_frame"] == "y up from the bottom left (cytomine, assumed)"
 
 
+@pytest.mark.parametrize(("mirrored_percent", "is_scored"), [(None, True), (30, True), (0, False)])
+def test_a_frame_that_fits_far_better_is_doubted_only_for_another_status(
+    tmp_path, mirrored_percent, is_scored
+):
+    upper = draw_slide(2048, 512, percent_positive=80).pixels
+    lower = np.full_like(upper, 243)
+    if mirrored_percent is not None:
+        lower[:, :700] = draw_slide(700, 512, percent_positive=mirrored_percent).pixels
+    image = write_ome(tmp_path / "a.tif", np.vstack([upper, lower]), metadata=SQUARE_PIXELS)
+    (tmp_path / "a.wkt").write_text(shapely.box(20, 530, 2030, 1010).wkt)
+    result = scored(image, tmp_path / "a.wkt")
+    assert [f.code for f in result.flags if f.code.startswith("frame")] == ["frame_doubtful"] * (
+        not is_scored
+    )
+    assert result.status == ("positive" if is_scored else "indeterminate")
+
+
 def test_a_cohort_finds_a_file_that_states_its_frame_and_notices_a_change_of_frame(drawn, tmp_path):
     image = write_ome(tmp_path / "a [1].tif", drawn.pixels, metadata=SQUARE_PIXELS)
     outline = tmp_path / "a [1].cytomine.wkt"

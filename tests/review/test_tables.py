@@ -212,10 +212,10 @@ def test_qupaths_hierarchy_gives_the_cells_inside_annotations_whatever_their_mea
     assert (points.x_px.tolist(), points.grade.tolist()) == ([1, 2], [0, 2])
 
 
-def test_cytomines_geojson_names_terms_and_counts_y_upwards():
+def test_cytomines_geojson_is_refused_since_it_pools_images():
     export = json.dumps([point(1, path_class_name="Strong"), point(2)]).encode()
-    points = read_points(export, frame=Frame(bounds_origin_px=(5, 5), height_px=100))
-    assert (points.xy_px.tolist(), points.grade.tolist()) == ([[1, 90], [2, 90]], [3, UNKNOWN])
+    with pytest.raises(AllredError, match="which image"):
+        read_points(export, frame=Frame(height_px=100))
 
 
 def test_cytomines_download_counts_y_upwards():

@@ -33,7 +33,8 @@ def rebuild(
     tissue_steps: Annotated[int, typer.Option(min=0)] = 4000,
     narrowing_steps: Annotated[int, typer.Option(min=1)] = 10_000,
     start: Annotated[
-        Path | None, typer.Option(help="A model folder to go on from. With 0 steps, its network is kept.")
+        Path | None,
+        typer.Option(help="A model folder to go on from. With 0 steps, a network learns no more."),
     ] = None,
     seed: int = 0,
 ) -> None:

@@ -117,7 +117,7 @@ def _solve(convolution: nn.Module, norm: nn.Module | None, inputs: Tensor, wante
     for given, target in zip(inputs.split(4), wanted.split(4), strict=True):
         patches = functional.unfold(given, size, padding=size // 2, stride=stride)
         rows = torch.cat([patches, torch.ones_like(patches[:, :1]), target.flatten(2)], 1).mT.flatten(0, 1)
-        products = products + rows[:, : -wanted.shape[1]].T @ rows
+        products = products + (rows[:, : -wanted.shape[1]].T @ rows).double()
     gram, moments = products.tensor_split([len(products)], dim=1)
     gram.diagonal()[:-1] += _RIDGE * gram.diagonal().mean()
     solution = torch.linalg.solve(gram, moments).float()
