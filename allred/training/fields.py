@@ -20,7 +20,7 @@ FIELD_PX = 1024
 CONTEXT_PX = 48
 """Pixels kept around a field, so that a nucleus on its edge is whole."""
 BUDGET_MM2 = 10.0
-"""Of all fields together. A network's training holds 350 MB for each, whatever its pixel size."""
+"""Of all fields together. Training a network holds about 500 MB for each."""
 
 
 @dataclass(frozen=True, eq=False)
