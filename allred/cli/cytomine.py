@@ -278,7 +278,7 @@ def agreement(
     project: Project = None,
     image: Images = None,
     method: common.MethodOption = MethodName.DEFAULT,
-    plot: Annotated[Path | None, Option("--plot", metavar="FILE.png", help="Draw the scores.")] = None,
+    plot: Annotated[Path | None, Option("--plot", metavar="FILE", help="Draw it: PNG, SVG or PDF.")] = None,
     as_json: common.JsonOption = False,
 ) -> None:
     """How well the automatic scores agree with manual ones that are stored as a property of each image.

@@ -25,9 +25,9 @@ from allred.cytomine.publish.publishing import Publication
 from allred.cytomine.server.annotations import Annotation
 from allred.cytomine.server.records import Domain
 from allred.display import names_text
+from allred.flags import NAME_DOUBTS
 from allred.result import RegionReading, Result, Summary
 from allred.scoring import Status
-from allred.study.arrays.layout import NAME_DOUBTS
 from allred.study.entry import Entry
 
 # No server stores several annotations' descriptions in one request, and properties go no faster together.

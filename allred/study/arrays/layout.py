@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from allred.errors import AllredError
-from allred.flags import NAME_DOUBTS as NAME_DOUBTS
 from allred.flags import Code, Flag
 from allred.slides.array_grid import MAX_TILT_DEGREES, OFF_GRID, ROUND_ARC, SPILL_UM, Discs, Lattice, Points
 from allred.slides.slide import PixelSize
