@@ -62,7 +62,11 @@ class Workspace:
 
     @cached_property
     def members(self) -> list[User]:
-        return self.gateway.get(f"project/{self.project.id}/user.json", Listing[User]).collection
+        return self._people("user")
+
+    def _people(self, role: str) -> list[User]:
+        listing = self.gateway.get_if_served(f"project/{self.project.id}/{role}.json", Listing[User])
+        return listing.collection if listing else []
 
     @cached_property
     def person(self) -> int:
@@ -80,8 +84,9 @@ class Workspace:
 
     @cached_property
     def is_manager(self) -> bool:
-        managers = self.gateway.get(f"project/{self.project.id}/admin.json", Listing[Identified]).collection
-        return bool(self.user.admin_by_now) or any(manager.id == self.user.person for manager in managers)
+        return bool(self.user.admin_by_now) or any(
+            each.id == self.user.person for each in self._people("admin")
+        )
 
     def require_writable(self) -> None:
         if self.project.is_read_only and not self.is_manager:

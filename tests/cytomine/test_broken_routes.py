@@ -1,4 +1,4 @@
-"""A route that always fails is reported at once, and the next run completes the work."""
+"""A route that always fails costs only the feature that needs it, and is reported at once."""
 
 import re
 
@@ -24,29 +24,39 @@ def breaking(pattern):
     return intercept
 
 
-def test_without_the_retrieval_service_everything_but_the_dots_is_stored(lab):
-    image, outline = lab.add_outlined()
-    lab.has_retrieval_service = False
-    lab.score(image).failed("The dots and outlines could not be brought up to date", "ER positive")
-    assert all(words in lab.descriptions[outline.id] for words in ("ER positive", "could not be"))
-    assert set(lab.properties_of(image)) == KEYS
-    assert "report.html" in lab.files_of(image)
-    assert not lab.dots(image)
-
-
-@pytest.mark.parametrize("route", ["description", "property", "POST annotation.json", "'report.html'"])
-def test_the_next_run_completes_what_a_fault_has_cut_short(lab, route):
+@pytest.mark.parametrize(
+    ("route", "lost"),
+    [
+        ("admin.json|user.json|'reviewed'|preview.png", ()),
+        ("description", ("description",)),
+        ("property", ("properties",)),
+        ("POST annotation.json", ("dots",)),
+        ("'filename': 'report.html'", ("files",)),
+        ("POST attachedfile", ("dots", "files")),
+        ("attachedfile", ("dots", "files")),
+    ],
+)
+def test_the_rest_is_stored_and_the_next_run_completes_it(lab, route, lost):
     image, outline = lab.add_outlined()
     lab.intercept = breaking(route)
-    assert "<" not in lab.score(image).failed("status 500").output
-    assert not lab.properties_of(image) or "could not" in lab.descriptions[outline.id]
+
+    ran = lab.score(image)
+
+    assert ran.code == bool(set(lost) - {"description"}), ran.output
+    assert "<" not in ran.output
+    assert all(re.search(rf"{part}[\w ]* could not be brought up to date", ran.output) for part in lost)
+    assert ("ER positive" in lab.descriptions.get(outline.id, "")) is ("description" not in lost)
+    assert ("could not be" in lab.descriptions.get(outline.id, "")) is bool(set(lost) - {"description"})
+    assert (set(lab.properties_of(image)) == KEYS) is ("properties" not in lost)
+    assert bool(lab.dots(image)) is ("dots" not in lost)
+    assert ("report.html" in lab.files_of(image)) is ("files" not in lost)
 
     lab.intercept = None
     lab.score(image).succeeded()
     assert lab.graded_dots(image) == lab.tumor_nuclei(image)
     assert set(lab.properties_of(image)) == KEYS
     assert len(lab.files_of(image)) == 4
-    assert "could not" not in lab.descriptions[image.id]
+    assert "could not be" not in lab.descriptions[image.id]
 
 
 @pytest.mark.parametrize(

@@ -195,6 +195,17 @@ def test_a_term_that_cannot_be_removed_is_not_done_again_even_after_a_restart(la
 
 
 @pytest.mark.full
+@pytest.mark.parametrize("route", ["description", "property"])
+def test_it_answers_without_a_broken_route(lab, route):
+    image, outline = lab.add_outlined()
+    lab.intercept = breaking(route)
+    with served(lab):
+        ask(lab, outline, "Score ER")
+    assert terms_of(lab, outline) == {"Scored ER"}
+    assert lab.graded_dots(image) == lab.tumor_nuclei(image)
+
+
+@pytest.mark.full
 def test_it_scores_without_dots_while_the_retrieval_service_is_down(lab):
     _, outline = lab.add_outlined()
     lab.has_retrieval_service = False

@@ -20,7 +20,7 @@ from allred.cytomine.publish.array_record import (
     save_array,
 )
 from allred.cytomine.publish.attachments import ARRAY_FILE, result_files, run_file
-from allred.cytomine.publish.board import Board
+from allred.cytomine.publish.board import FILES, Board
 from allred.cytomine.publish.dots import are_alike, within
 from allred.cytomine.publish.ledger import Published
 from allred.cytomine.publish.properties import Edition
@@ -139,7 +139,8 @@ def _store(posting: ArrayPosting, record: ArrayRecord, published: Published) -> 
     posting.prepare()
     posting.post()
     files = {ARRAY_FILE: record.encode()} | attached_pages(board, record, published.user)
-    stored = board.attach({edition.file(name): content for name, content in files.items()})
-    board.set_run(edition.method, replace(published, result_file=stored[edition.file(ARRAY_FILE)]))
-    board.save()
+    with board.doing_without(FILES):
+        stored = board.attach({edition.file(name): content for name, content in files.items()})
+        board.set_run(edition.method, replace(published, result_file=stored[edition.file(ARRAY_FILE)]))
+        board.save()
     posting.describe()

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Protocol, Self, TypeVar
 
-from allred.cytomine.publish.board import Board
+from allred.cytomine.publish.board import DESCRIPTION, Board
 from allred.cytomine.publish.posting import Posting
 from allred.cytomine.server.records import Image
 from allred.cytomine.workspace import Workspace
@@ -33,11 +33,11 @@ class Outcome:
 
     @classmethod
     def of_posting(cls, score: str, posting: Posting, details: Sequence[str]) -> Self:
-        board = posting.board
-        message = f"{board.loss} {score}".strip()
-        return cls(
-            board.name, message, bool(board.loss), posting.notes, details, posting.outline_ids, has_score=True
-        )
+        """The description only repeats the report, so the work has not failed for the want of it."""
+        name, losses = posting.board.name, dict(posting.board.losses)
+        notes = [*posting.notes, *filter(None, [losses.pop(DESCRIPTION, None)])]
+        message = " ".join([*losses.values(), score])
+        return cls(name, message, bool(losses), notes, details, posting.outline_ids, has_score=True)
 
     def text(self) -> str:
         lines = (f"  {line}" for line in (*self.notes, *self.details) if line not in self.message)
@@ -72,7 +72,9 @@ class Batch:
     shell: Shell
     outcomes: list[Outcome] = field(default_factory=list)
 
-    def each(self, step: str, work: Callable[[Board], T], share: float = 1.0) -> list[T]:
+    def each(
+        self, step: str, work: Callable[[Board], T], share: float = 1.0, may_lack_ledger: bool = False
+    ) -> list[T]:
         """What `work` gives for each image, unless it fails there. `share` is its part of the whole run."""
         workspace, ids, done = self.workspace, self.workspace.image_ids(), []
         for number, image_id in enumerate(ids):
@@ -80,7 +82,7 @@ class Batch:
                 image = workspace.image(image_id)
                 with self.failing_alone(name := workspace.name_of(image)):
                     self.shell.progress(share * number / len(ids), f"{step} {name}")
-                    done.append(work(Board(workspace, image)))
+                    done.append(work(Board(workspace, image, may_lack_ledger)))
         return done
 
     def require_all(self, verb: str) -> None:

@@ -15,7 +15,7 @@ from allred.cytomine.actions.edits import Edits
 from allred.cytomine.actions.revising import Revision
 from allred.cytomine.ontology import Ontology
 from allred.cytomine.publish.attachments import CELLS_FILE, linked_report, result_files, save_run
-from allred.cytomine.publish.board import Board
+from allred.cytomine.publish.board import FILES, MARKS, Board
 from allred.cytomine.publish.ledger import EVERYONE, Published
 from allred.cytomine.publish.posting import Posting
 from allred.cytomine.publish.properties import CORRECTIONS, Edition, corrections_text
@@ -106,15 +106,16 @@ def _store(posting: Posting, result: Result, published: Published, ontology: Ont
     posting.post()
     # Another account's outline cannot be replaced, and a second one beside it would confuse.
     if published.user == board.user or workspace.user.job:
-        with board.doing_without_marks():
+        with board.doing_without(MARKS):
             posting.notes += plan_tumor_outline(board, result, ontology.tumor_outline_term())
             board.draw()
     # The one report gives the automatic score too. The dots are the corrected table.
     report = linked_report(board, files[REPORT_HTML], published.user)
     due = {edition.file(RESULT_JSON): files[RESULT_JSON], Edition(method).file(REPORT_HTML): report}
-    posting.notes += board.namesake_notes(board.attach(due))
-    board.detach([edition.file(CELLS_FILE), edition.file(REPORT_HTML)])
-    board.settle([posting.kind])
+    with board.doing_without(FILES):
+        posting.notes += board.namesake_notes(board.attach(due))
+        board.detach([edition.file(CELLS_FILE), edition.file(REPORT_HTML)])
+        board.settle([posting.kind])
     posting.describe()
 
 

@@ -11,7 +11,7 @@ from allred.cytomine.actions.models import chosen_model
 from allred.cytomine.actions.task import Scored, Task, Unscored, on_cluster
 from allred.cytomine.ontology import Ontology
 from allred.cytomine.publish.attachments import ARRAY_FILE, Files, attached_file
-from allred.cytomine.publish.board import Board
+from allred.cytomine.publish.board import FILES, Board
 from allred.cytomine.publish.ledger import Published
 from allred.cytomine.publish.properties import Edition
 from allred.errors import AllredError
@@ -46,7 +46,7 @@ class _Scoring:
 
     def run(self) -> None:
         batch, scheduler = self._batch, self._request.scheduler
-        self._tasks = batch.each("Checking", self._checked_task, share=0)
+        self._tasks = batch.each("Checking", self._checked_task, share=0, may_lack_ledger=True)
         if not self._tasks:
             return
         self._grade_terms = self._ontology.grade_terms()
@@ -116,8 +116,9 @@ class _Scoring:
         try:
             details = scored.keep(request.out, image.id, files()) if request.out else []
             # Read afresh, since people may have drawn or edited during the analysis.
-            publication = scored.publication(Board(self._workspace, image), run, self._ontology)
-            publication.notes += self._terms.contradictions(publication.board.drawn)
+            board = Board(self._workspace, image, may_lack_ledger=True)
+            publication = scored.publication(board, run, self._ontology)
+            publication.notes += self._terms.contradictions(board.drawn)
             if not request.dry_run:
                 publication.store(files, uploaded)
         except AllredError as error:
@@ -128,6 +129,8 @@ class _Scoring:
         if request.out and publication.report:
             scored.keep(request.out, image.id, {REPORT_HTML: publication.report})
         sentence, cautions = publication.in_words()
+        if FILES in board.losses or not board.has_ledger:
+            sentence = f"{batch.shell.rescue(image, files())} {sentence}"
         details = [*cautions, *publication.asides, *details]
         if request.dry_run:
             details += [f"Would create the term {name}." for name in self._ontology.planned]

@@ -16,7 +16,7 @@ from allred.cytomine.publish.array_record import (
     stored_array,
 )
 from allred.cytomine.publish.attachments import ARRAY_FILE, Files
-from allred.cytomine.publish.board import Board
+from allred.cytomine.publish.board import DESCRIPTION, PROPERTIES, Board
 from allred.cytomine.publish.ledger import Published
 from allred.cytomine.publish.marks import MOST_VERTICES, Mark
 from allred.cytomine.publish.posting import CORE_MARKS, Posting
@@ -88,19 +88,22 @@ class ArrayPosting(Posting):
             list(pool.map(lambda pair: self._post_core(*pair), self._cores()))
 
     def _post_core(self, outline: Annotation, core: StoredCore) -> None:
-        automatic, corrected, ours = self._edition, self._corrected, self.board.ledger.values
-        metadata, values = self.board.metadata(outline), self._core_values(core)
+        board, automatic, corrected = self.board, self._edition, self._corrected
+        metadata, values, ours = board.metadata(outline), self._core_values(core), board.ledger.values
         was_corrected = dict(ours[outline.id]).keys() & corrected.keys
-        metadata.set_properties([*automatic.keys, *corrected.keys], values, ours[outline.id])
-        ours[outline.id] = set(values.items())
-        warnings = [_REDRAWN] * (outline.bounds != core.outline.bounds)
-        metadata.describe(
-            automatic.title, _paragraph(core.automatic, warnings), goes_first=not core.corrected
-        )
-        if core.corrected:
-            metadata.describe(corrected.title, _paragraph(core.entry), goes_first=True)
-        elif was_corrected:
-            metadata.describe(corrected.title, _OUTDATED, may_add=False)
+        if PROPERTIES not in board.losses:
+            with board.doing_without(PROPERTIES):
+                metadata.set_properties([*automatic.keys, *corrected.keys], values, ours[outline.id])
+                ours[outline.id] = set(values.items())
+        if DESCRIPTION in board.losses:
+            return
+        with board.doing_without(DESCRIPTION):
+            text = _paragraph(core.automatic, [_REDRAWN] * (outline.bounds != core.outline.bounds))
+            metadata.describe(automatic.title, text, goes_first=not core.corrected)
+            if core.corrected:
+                metadata.describe(corrected.title, _paragraph(core.entry), goes_first=True)
+            elif was_corrected:
+                metadata.describe(corrected.title, _OUTDATED, may_add=False)
 
     def _outlines_of_cores(self) -> dict[str, Annotation]:
         return core_outlines(self.board, self._record, self._user)

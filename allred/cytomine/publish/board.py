@@ -2,25 +2,33 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 
 from allred.cytomine.publish.ledger import EVERYONE, LEDGER_FILE, Ledger, Published
 from allred.cytomine.publish.marks import Mark, reconciled
 from allred.cytomine.publish.upload import Upload
 from allred.cytomine.server.annotations import Annotation, Annotations, Bounds, rectangle
-from allred.cytomine.server.faults import Broken, Refused, Unsettled
+from allred.cytomine.server.faults import Broken, Refused, Unsettled, spares_other_routes
 from allred.cytomine.server.metadata import Metadata, download
 from allred.cytomine.server.records import AttachedFile, Domain, Image
 from allred.cytomine.workspace import Workspace
+from allred.errors import AllredError
 
 # No hand draws a line that runs exactly this far inside all four edges, so the frame identifies itself.
 _FRAME_INSET_PX = 0.37
 _READERS = 6
+DESCRIPTION, PROPERTIES, MARKS, FILES = (
+    "The description",
+    "The properties",
+    "The dots and outlines",
+    "The files",
+)
+ALL_IN_THE_LEDGER = "The dots and files"
 
 
 class Board:
-    def __init__(self, workspace: Workspace, image: Image) -> None:
+    def __init__(self, workspace: Workspace, image: Image, may_lack_ledger: bool = False) -> None:
         self.workspace, self.image = workspace, image
         self.gateway, self.user = workspace.gateway, workspace.user.id
         self._annotations = Annotations(self.gateway, image)
@@ -30,29 +38,39 @@ class Board:
         if workspace.user.job:
             self.load_layer(self.user)
 
-        self.loss = ""
-        """A sentence on why the server took no annotation, if so."""
+        self.losses: dict[str, str] = {}
+        """What a broken route has cost, and a sentence on each."""
         self.adopts_lookalikes = False
         """Take exact likenesses of pending marks for our own, since the ledger was lost."""
         self._ledgers_seen: set[int] = set()
         self._own_layers: set[tuple[str, int]] = set()
         self._own_methods: set[str] = set()
         self._has_remarks: dict[int, bool] = {}
-        self.files = self._files()
+        self.files: list[AttachedFile] = []
         """As they were before this run."""
-        self.ledger = self._unseen_ledger(self.files) or Ledger()
+        self.ledger = Ledger()
+        with self.doing_without(ALL_IN_THE_LEDGER) if may_lack_ledger else nullcontext():
+            self.files = self._files()
+            self.ledger = self._unseen_ledger(self.files) or Ledger()
         if self.ledger.is_attaching:
             attached = {file.id for file in self.files if file.filename != LEDGER_FILE}
             self.ledger.files |= attached - self.ledger.foreign_files
             self.ledger.is_attaching = False
 
+    @property
+    def has_ledger(self) -> bool:
+        """Without one, nothing that we drew or attached could be told from a person's."""
+        return ALL_IN_THE_LEDGER not in self.losses
+
     @contextmanager
-    def doing_without_marks(self) -> Iterator[None]:
-        """While its retrieval service is down, the monorepo stores everything but annotations."""
+    def doing_without(self, part: str) -> Iterator[None]:
+        """The parts of a server fail alone: without its retrieval service, the monorepo stores no dot."""
         try:
             yield
-        except Broken as fault:
-            self.loss = f"The dots and outlines could not be brought up to date. {fault}"
+        except AllredError as fault:
+            if not spares_other_routes(fault):
+                raise
+            self.losses.setdefault(part, f"{part} could not be brought up to date. {fault}")
 
     def metadata(self, of: Domain) -> Metadata:
         return Metadata(self.gateway, of)
@@ -71,7 +89,12 @@ class Board:
 
     @cached_property
     def reviewed(self) -> list[Annotation]:
-        return self._annotations.reviewed()
+        try:
+            return self._annotations.reviewed()
+        except Broken:
+            if any(each.is_accepted for each in self.present.values()):
+                raise
+            return []
 
     def manual_points(self, users: Iterable[int]) -> list[Annotation]:
         """The points that these people drew themselves."""
@@ -153,6 +176,8 @@ class Board:
         self.save()
 
     def save(self) -> None:
+        if not self.has_ledger:
+            return
         if beside_ours := self._unseen_ledger(self._files()):
             self.ledger.absorb(beside_ours, self._own_layers, self._own_methods)
         self.ledger.revision += 1

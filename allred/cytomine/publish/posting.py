@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 import shapely
 from msgspec.structs import replace
 
-from allred.cytomine.publish.board import Board
+from allred.cytomine.publish.board import ALL_IN_THE_LEDGER, DESCRIPTION, MARKS, PROPERTIES, Board
 from allred.cytomine.publish.marks import Mark
 from allred.cytomine.publish.properties import RUN, Edition, image_paragraph, override_made, region_paragraph
 from allred.cytomine.server.annotations import Annotation, Bounds
@@ -97,12 +97,15 @@ class Posting:
     def prepare(self) -> None:
         """Draw the rectangles, and note the values in the ledger, which is stored before they are."""
         board, ledger = self.board, self.board.ledger
-        self._adopt_unrecorded()
-        with board.doing_without_marks():
-            board.draw()
-        for host, values in self._due_values():
-            ledger.values.setdefault(host.id, set()).update(values.items())
-        board.save()
+        with board.doing_without(PROPERTIES):
+            self._adopt_unrecorded()
+        with board.doing_without(ALL_IN_THE_LEDGER):
+            if board.has_ledger:
+                with board.doing_without(MARKS):
+                    board.draw()
+            for host, values in self._due_values():
+                ledger.values.setdefault(host.id, set()).update(values.items())
+            board.save()
 
     def hosts_of(self, edition: Edition) -> list[Domain]:
         """What may carry an earlier score of that edition, and may be written on."""
@@ -119,23 +122,28 @@ class Posting:
             if host.id in spared:
                 continue
             ours = board.ledger.values[host.id]
-            board.metadata(host).describe(edition.title, reason, may_add=False)
-            board.metadata(host).set_properties(edition.keys, {}, ours)
-            ours -= {(key, value) for key, value in ours if key in edition.keys}
+            with board.doing_without(DESCRIPTION):
+                board.metadata(host).describe(edition.title, reason, may_add=False)
+            with board.doing_without(PROPERTIES):
+                board.metadata(host).set_properties(edition.keys, {}, ours)
+                ours -= {(key, value) for key, value in ours if key in edition.keys}
 
     def post(self, warning: str = "") -> None:
         """Old values go first, so that neither they nor an old paragraph stand beside the new."""
         due = [(host, self._values(region)) for host, region in self._hosts()]
         self.withdraw(self._edition, "See the image's score.", frozenset(host.id for host, _ in due))
-        for host, values in due:
-            self._write(host, values, may_add=False)
-        self.describe(warning)
-        for host, values in due:
-            self._write(host, values, may_add=True)
+        for may_add in False, True:
+            if may_add:
+                self.describe(warning)
+            with self.board.doing_without(PROPERTIES):
+                for host, values in due:
+                    self._write(host, values, may_add)
 
     def describe(self, warning: str = "") -> None:
-        for host, text in self._paragraphs([*filter(None, (self.board.loss, warning))]):
-            self.board.metadata(host).describe(self._edition.title, text, goes_first=not self.is_below)
+        board = self.board
+        with board.doing_without(DESCRIPTION):
+            for host, text in self._paragraphs([*board.losses.values(), *filter(None, [warning])]):
+                board.metadata(host).describe(self._edition.title, text, goes_first=not self.is_below)
 
     @contextmanager
     def explaining_failure(self) -> Iterator[None]:
@@ -200,7 +208,7 @@ class Posting:
             if any(key == run_key for key, _ in values - board.ledger.values.get(host.id, set())):
                 board.ledger.values.setdefault(host.id, set()).update(values)
                 board.adopts_lookalikes = not board.ledger.revision
-        if board.adopts_lookalikes:
+        if board.adopts_lookalikes and board.has_ledger:
             self.notes.append("The ledger was missing, so dots that people had deleted are back.")
 
     def _free_rectangle(self, around: Bounds) -> Bounds:

@@ -1,6 +1,7 @@
 """Storing a finished analysis: first the score, then the grouped dots, the tables and the single points.
 
-The report comes last, since it links to the dots. Until all is stored, the description says so.
+The report comes last, since it links to the dots. Until all is stored, the description says so. A part whose
+route is broken is left out, and named there.
 """
 
 from collections.abc import Callable
@@ -19,7 +20,7 @@ from allred.cytomine.publish.attachments import (
     published_run,
     read_cells,
 )
-from allred.cytomine.publish.board import Board
+from allred.cytomine.publish.board import FILES, MARKS, Board
 from allred.cytomine.publish.dots import are_alike
 from allred.cytomine.publish.ledger import Dot, Published
 from allred.cytomine.publish.marks import Mark
@@ -113,11 +114,13 @@ class Publication:
         posting.prepare()
         if has_correction and not posting.is_below:
             posting.withdraw(corrected, " ".join([_OUTDATED, *withdrawal]))
-            board.detach([corrected.file(name) for name in FILE_NAMES])
+            with board.doing_without(FILES):
+                board.detach([corrected.file(name) for name in FILE_NAMES])
             self.asides.append("The corrected score belongs to an earlier run, and was withdrawn.")
         with posting.explaining_failure():
             posting.post(_UNFINISHED)
-            self._store_the_rest(files, progress, keeps_report=posting.is_below)
+            if board.has_ledger:
+                self._store_the_rest(files, progress, keeps_report=posting.is_below)
         posting.describe()
 
     def _inherit(self) -> None:
@@ -139,29 +142,35 @@ class Publication:
         self, files: Callable[[], Files], progress: Callable[[float], None], keeps_report: bool
     ) -> None:
         board, drawing, edition = self.board, self._drawing, self._edition
-        with board.doing_without_marks():
+        with board.doing_without(MARKS):
             drawing.draw_groups(lambda share: progress(_GROUPS_SHARE * share))
-        name, record = self._record(files())
-        stored = board.attach({edition.file(name): record, edition.file(CELLS_FILE): files()[CELLS_FILE]})
-        result_file, cells_file = stored.values()
-        if not board.loss:
-            with board.doing_without_marks():
+        (name, record), stored = self._record(files()), {}
+        with board.doing_without(FILES):
+            stored = board.attach({edition.file(name): record, edition.file(CELLS_FILE): files()[CELLS_FILE]})
+        if MARKS not in board.losses:
+            with board.doing_without(MARKS):
                 if not (keeps_report and drawing.created_ms()):  # the corrected outline stands
                     self.notes += plan_tumor_outline(board, self.result, self._outline_term)
                 drawing.draw_the_rest(lambda share: progress(_GROUPS_SHARE + (1 - _GROUPS_SHARE) * share))
                 self.notes += drawing.what_else_is_there()
-        pages = {edition.file(name): page for name, page in self._pages(files()).items()}
-        if not keeps_report:
-            stored |= board.attach(pages)
-        # Those of an image that is now an array, or the reverse; or of a map that is gone.
-        board.detach(set(map(edition.file, (*FILE_NAMES, ARRAY_FILE, *ARRAY_PAGES))) - {*stored, *pages})
-        self.notes += board.namesake_notes(stored)
+        run = None
+        if stored:
+            result_file, cells_file = stored.values()
+            has_all_dots = MARKS not in board.losses
+            run = replace(self.run, result_file=result_file, cells_file=cells_file, has_all_dots=has_all_dots)
+            with board.doing_without(FILES):
+                pages = {edition.file(name): page for name, page in self._pages(files()).items()}
+                if not keeps_report:
+                    stored |= board.attach(pages)
+                # Those of an image that is now an array, or the reverse; or of a map that is gone.
+                known = set(map(edition.file, (*FILE_NAMES, ARRAY_FILE, *ARRAY_PAGES)))
+                board.detach(known - {*stored, *pages})
+                self.notes += board.namesake_notes(stored)
         # A run that found no tumour has no dot to tell the time by.
         after_all_drawn = max((each.created_ms for each in board.drawn), default=0) + 1
         board.ledger.first_dot_ms.setdefault(
             edition.method, min(drawing.created_ms(), default=after_all_drawn)
         )
-        run = replace(self.run, result_file=result_file, cells_file=cells_file, has_all_dots=not board.loss)
         board.set_run(edition.method, run)
         board.settle([*drawing.kinds, self.posting.kind, *map(edition.kind, (TUMOR_OUTLINE, CORE_MARKS))])
 

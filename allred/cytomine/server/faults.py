@@ -47,6 +47,13 @@ class Refused(AllredError):
         self.is_absence = status == HTTPStatus.NOT_FOUND
 
 
+def spares_other_routes(fault: AllredError) -> bool:
+    """Whether work that does not need the failed request can go on."""
+    if isinstance(fault, Refused):
+        return fault.is_absence or fault.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE
+    return isinstance(fault, Broken)
+
+
 def check(response: requests.Response, request: str, quoted: Callable[[str], str]) -> None:
     status = response.status_code
     if status < HTTPStatus.MULTIPLE_CHOICES:

@@ -5,13 +5,17 @@ import sys
 import threading
 import zlib
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from html import escape, unescape
 from http import HTTPStatus
+from typing import TypeVar
 
-from allred.cytomine.server.faults import Refused, Unsettled
+from allred.cytomine.server.faults import Broken, Refused, Unsettled
 from allred.cytomine.server.gateway import Gateway
 from allred.cytomine.server.records import AttachedFile, Description, Domain, Identified, Listing, Property
+
+T = TypeVar("T")
 
 # A description is replaced whole, so two threads must not change the same one at once.
 _DESCRIBING = [threading.Lock() for _ in range(61)]
@@ -102,17 +106,24 @@ class Metadata:
         return [" ".join(line.split()) for line in unescape(text).splitlines() if line.strip()]
 
     def bears_more_than(self, ours: Collection[tuple[str, str]]) -> bool:
-        """Whether someone has put a tag, a description, a file or a property of their own on it."""
-        tags = self.gateway.get_if_served(f"{self.of.path}/tag_domain_association.json", Listing[Identified])
+        """Whether someone has put a tag, a description, a file or a property of their own on it.
+
+        What a broken route would list, the viewer cannot show or add either.
+        """
+
+        def listed(name: str, kind: type[Listing[T]]) -> list[T]:
+            listing = self.gateway.get_if_served(f"{self.of.path}/{name}.json", kind)
+            return listing.collection if listing else []
+
         return bool(
-            (tags and tags.collection)
-            or self._peoples_description()
-            or self.files()
-            or any((each.key, each.value) not in ours for each in self.properties())
+            self._peoples_description()
+            or listed("tag_domain_association", Listing[Identified])
+            or listed("attachedfile", Listing[Identified])
+            or any((each.key, each.value) not in ours for each in listed("property", Listing[Property]))
         )
 
     def _peoples_description(self) -> str:
-        description = self.gateway.get_if_there(f"{self.of.path}/description.json", Description)
+        description = self.gateway.get_if_served(f"{self.of.path}/description.json", Description)
         html = (description and description.data) or ""
         return _PARAGRAPH.sub(lambda found: "" if _is_ours(found) else found[0], html)
 
@@ -144,7 +155,8 @@ class Metadata:
         return [stored[name] for name in files]
 
     def detach(self, file: AttachedFile) -> None:
-        self.gateway.delete(f"attachedfile/{file.id}.json")
+        with suppress(Refused, Broken):  # it stays, and is named as an older file
+            self.gateway.delete(f"attachedfile/{file.id}.json")
 
     def describe(
         self, title: str, text: str | None, *, may_add: bool = True, goes_first: bool = False

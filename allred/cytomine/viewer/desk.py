@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from allred.cytomine.ontology import Ontology
 from allred.cytomine.request import COLOURS, DONE, FAILED, MARKERS, SCORED, Ask
-from allred.cytomine.server.faults import Broken, Refused
+from allred.cytomine.server.faults import Refused, spares_other_routes
 from allred.cytomine.server.gateway import Gateway
 from allred.cytomine.server.metadata import Metadata
 from allred.cytomine.server.records import Listing
@@ -168,9 +168,9 @@ class _Termed(Struct):
 
 @contextmanager
 def _if_possible() -> Iterator[None]:
-    """A deleted outline, for which a server may answer 500, must not keep a request open."""
+    """A broken route or a deleted outline must not keep a request open."""
     try:
         yield
-    except (Broken, Refused) as fault:
-        if isinstance(fault, Refused) and not fault.is_absence:
+    except AllredError as fault:
+        if not spares_other_routes(fault):
             raise
