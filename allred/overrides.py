@@ -26,7 +26,7 @@ R = TypeVar("R", bound=Reading)
 
 IT_SAID = " It said: "
 MOST_CHARACTERS = 500
-_NOT_OF_THE_COUNT = Code.NO_RECORD, Code.SYNTHETIC, "marker_", *NAME_DOUBTS
+_NOT_OF_THE_COUNT = Code.NO_RECORD, Code.SYNTHETIC, Code.CONTROL_UNSTAINED, "marker_", *NAME_DOUBTS
 _INTENSITIES = {"none": Grade.N, "0": Grade.N} | {
     word: grade for grade, name in GRADE_NAMES.items() for word in (name, f"{grade:d}", f"{grade:d}+")
 }
@@ -159,7 +159,9 @@ def _overridden(plain: S, own: OwnScore | None, by: str, at: str, reason: str) -
             allred=scoring.allred_score(counts, MethodName.FAUZI2022),
             h_score=None,
             percent_positive_all_nuclei=None,
-            flags=tuple(flag for flag in plain.flags if flag.code.startswith(_NOT_OF_THE_COUNT)),
+            flags=tuple(
+                replace(f, declines=False) for f in plain.flags if f.code.startswith(_NOT_OF_THE_COUNT)
+            ),
         )
     else:
         result = _lifted(plain)

@@ -90,7 +90,8 @@ def test_an_orientation_stays_with_its_map(lab, image):
     assert status_of("P5") == "low_positive"
 
     lab.attach(image, "upright map.csv", b"P1,P2,P3\nP4,,P5\n")
-    score(lab, image).succeeded()
+    score(lab, image).failed("last map lay mirrored")
+    score(lab, image, "--tma-orientation", "upright").succeeded()
     assert status_of("P5") == "low_positive"
 
 

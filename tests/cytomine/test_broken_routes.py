@@ -87,3 +87,23 @@ def test_an_accepted_outline_is_not_passed_over_when_the_review_layer_cannot_be_
     lab.intercept = breaking("'reviewed'")
     lab.score(image).failed("status 500")
     assert not lab.properties_of(image)
+
+
+def test_a_rescore_says_when_the_attached_report_is_the_old_one(lab):
+    image, _ = lab.add_outlined()
+    lab.score(image).succeeded()
+    lab.intercept = breaking("report.html")
+    lab.command("rescore", "--image", image).failed("The files could not be")
+    assert "The files could not be" in lab.descriptions[image.id]
+
+
+def test_a_listing_that_is_cut_short_deletes_no_dot(lab):
+    def capped(request, serve):
+        if (request.method, request.path) == ("GET", "annotation.json"):
+            request.query["max"] = "80"
+        return serve()
+
+    image, _ = lab.add_outlined()
+    lab.score(image).succeeded()
+    lab.intercept = capped
+    lab.command("rescore", "--image", image).failed("only part of the annotations")

@@ -30,11 +30,12 @@ def test_an_overview_is_made_from_windows(lab, wide):
     assert np.abs(remote - local).mean() < 2 < np.abs(remote[:, ::-1] - local).mean()
 
 
-def test_a_sick_server_is_not_asked_for_all_of_a_large_slide(lab, wide):
+@pytest.mark.parametrize("status", [500, 503])
+def test_a_sick_server_is_not_asked_for_all_of_a_large_slide(lab, wide, status):
     _, remote = wide
     remote.width_px, remote.height_px = 200_000, 80_000
-    lab.intercept = lambda *_: Refusal(503, "Busy").reply
-    with pytest.raises(AllredError, match="503"):
+    lab.intercept = lambda *_: Refusal(status, "Busy").reply
+    with pytest.raises(AllredError, match=str(status)):
         remote.overview(8192)
     assert not lab.windows()
 

@@ -184,6 +184,11 @@ def test_no_rescore_forgets_an_arrays_controls_or_the_doubts_about_a_name(array,
     assert rescored("B3", "--roi", fold((1, 2))) == ("indeterminate", set())
     assert rescored("B1", "--roi", fold((1, 0))) == ("positive", set())
 
+    CliRunner().invoke(app, ["override", str(out / "B3"), "--percent", "0", "--by", "reader"])
+    own = read_summary(out / "B3/result.json")
+    assert own.status == "negative"
+    assert "control_unstained" in {flag.code for flag in own.flags}
+
 
 def test_a_cores_own_files_hold_the_doubts_about_its_name(array, score, written, rows, out):
     def told():

@@ -46,8 +46,16 @@ def given_orientation(board: Board, map_content: bytes) -> tuple[int, Orientatio
     if request.orientation:
         return checksum, request.orientation
     records = filter(None, (stored_array(board, method) for method in MethodName))
-    earlier = (record.given_orientation for record in records)
-    return next((each for each in earlier if each and each[0] == checksum), None)
+    earlier = [record.given_orientation for record in records if record.given_orientation]
+    if same := next((each for each in earlier if each[0] == checksum), None):
+        return same
+    turned = [orientation for _, orientation in earlier if orientation is not Orientation.UPRIGHT]
+    if turned and not typed_orientation(board):
+        raise AllredError(
+            f"Its last map lay {turned[0]}, and the map has changed since. Say how this one lies, with "
+            f"--tma-orientation or the image's property {ORIENTATION_KEY}."
+        )
+    return None
 
 
 def in_cytomines_words(refusal: str) -> str:

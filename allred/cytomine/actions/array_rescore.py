@@ -23,6 +23,7 @@ from allred.cytomine.publish.attachments import ARRAY_FILE, result_files, run_fi
 from allred.cytomine.publish.board import FILES, Board
 from allred.cytomine.publish.dots import are_alike, within
 from allred.cytomine.publish.ledger import Published
+from allred.cytomine.publish.posting import FILES_DUE
 from allred.cytomine.publish.properties import Edition
 from allred.cytomine.server.annotations import places_at
 from allred.display import names_text
@@ -137,7 +138,7 @@ def _store(posting: ArrayPosting, record: ArrayRecord, published: Published) -> 
     board, edition = posting.board, Edition(record.run.method)
     board.note_reader(edition.method)
     posting.prepare()
-    posting.post()
+    posting.post(FILES_DUE)
     files = {ARRAY_FILE: record.encode()} | attached_pages(board, record, published.user)
     with board.doing_without(FILES):
         stored = board.attach({edition.file(name): content for name, content in files.items()})

@@ -17,7 +17,7 @@ from allred.cytomine.ontology import Ontology
 from allred.cytomine.publish.attachments import CELLS_FILE, linked_report, result_files, save_run
 from allred.cytomine.publish.board import FILES, MARKS, Board
 from allred.cytomine.publish.ledger import EVERYONE, Published
-from allred.cytomine.publish.posting import Posting
+from allred.cytomine.publish.posting import FILES_DUE, Posting
 from allred.cytomine.publish.properties import CORRECTIONS, Edition, corrections_text
 from allred.cytomine.publish.redrawing import plan_tumor_outline
 from allred.cytomine.workspace import Workspace
@@ -103,7 +103,7 @@ def _store(posting: Posting, result: Result, published: Published, ontology: Ont
     board.ledger.keep_last_word(method, result)
     board.note_reader(method)
     posting.prepare()
-    posting.post()
+    posting.post(FILES_DUE)
     # Another account's outline cannot be replaced, and a second one beside it would confuse.
     if published.user == board.user or workspace.user.job:
         with board.doing_without(MARKS):

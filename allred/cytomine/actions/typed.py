@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from allred.cytomine.publish.board import Board
+from allred.cytomine.publish.board import Board, image_and_frames
 from allred.cytomine.publish.properties import RUN, SCORE, Edition
+from allred.cytomine.server.annotations import Annotations
+from allred.cytomine.server.metadata import Metadata
 from allred.cytomine.server.records import Domain
 from allred.cytomine.workspace import Workspace
 from allred.errors import AllredError
@@ -23,7 +25,7 @@ _OWN_KEYS = {
 
 def typed_properties(board: Board, outline: Domain | None = None) -> list[tuple[str, str]]:
     """On an outline, or else on the image and the frames that stand in for it in a restricted project."""
-    hosts = [outline] if outline else board.image_and_frames()
+    hosts = [outline] if outline else image_and_frames(Annotations(board.gateway, board.image))
     return [
         (each.key, each.value or "")
         for host in hosts
@@ -52,7 +54,7 @@ def read_raters(workspace: Workspace, keys: Sequence[str]) -> tuple[list[str], S
     edition = Edition(workspace.request.settings.method)
     raters = list(dict.fromkeys([edition.key(SCORE), *keys]))
     images = [workspace.image(image) for image in workspace.image_ids()]
-    stored = [_values(Board(workspace, image), edition) for image in images]
+    stored = [_values(Annotations(workspace.gateway, image), edition) for image in images]
     for rater in raters:
         if not any(_folded(rater) in values for values in stored):
             known = ", ".join(sorted({key for values in stored for key in values})) or "none"
@@ -68,9 +70,9 @@ def read_raters(workspace: Workspace, keys: Sequence[str]) -> tuple[list[str], S
     return names, scores
 
 
-def _values(board: Board, edition: Edition) -> dict[str, list[str]]:
+def _values(annotations: Annotations, edition: Edition) -> dict[str, list[str]]:
     """In a restricted project the scores lie on frames, and the latest run's are the ones that count."""
-    lists = [board.metadata(host).properties() for host in board.image_and_frames()]
+    lists = [Metadata(annotations.gateway, host).properties() for host in image_and_frames(annotations)]
     run_key = edition.key(RUN)
     runs = [(each.id, number) for number, own in enumerate(lists) for each in own if each.key == run_key]
     latest = max(runs, default=(0, 0))[1]

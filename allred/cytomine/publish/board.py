@@ -196,16 +196,8 @@ class Board:
             self._has_remarks |= zip((each.id for each in unread), pool.map(has_remarks, unread), strict=True)
         return {each.id for each in annotations if self._has_remarks[each.id]}
 
-    def image_and_frames(self) -> list[Domain]:
-        return [self.image, *self._frames()]
-
-    def _frames(self) -> list[Annotation]:
-        """The rectangles around the image that carry its score in a restricted project, oldest first."""
-        at_the_corner = self._annotations.of_anyone((0, 0, 1, 1))
-        return [a for a in at_the_corner if a.bounds == _frame_of(self.image) and a.dimensions == 1]
-
     def _files(self) -> list[AttachedFile]:
-        return [file for host in self.image_and_frames() for file in self.metadata(host).files()]
+        return [file for host in image_and_frames(self._annotations) for file in self.metadata(host).files()]
 
     def _unseen_ledger(self, files: Iterable[AttachedFile]) -> Ledger | None:
         unseen = {file.id for file in files if file.filename == LEDGER_FILE} - self._ledgers_seen
@@ -217,7 +209,7 @@ class Board:
 
     def _own_frame(self) -> Annotation:
         def find() -> Annotation | None:
-            return next((frame for frame in self._frames() if frame.user == self.user), None)
+            return next((frame for frame in _frames(self._annotations) if frame.user == self.user), None)
 
         if not (frame := find()):
             self._annotations.add([rectangle(_frame_of(self.image))], [None], self.user)
@@ -225,6 +217,16 @@ class Board:
         if not frame:
             raise Unsettled("Cytomine did not keep the frame that was to carry the score.")
         return frame
+
+
+def image_and_frames(annotations: Annotations) -> list[Domain]:
+    return [annotations.image, *_frames(annotations)]
+
+
+def _frames(annotations: Annotations) -> list[Annotation]:
+    """The rectangles around the image that carry its score in a restricted project, oldest first."""
+    at_the_corner = annotations.of_anyone((0, 0, 1, 1))
+    return [a for a in at_the_corner if a.bounds == _frame_of(annotations.image) and a.dimensions == 1]
 
 
 def _frame_of(image: Image) -> Bounds:

@@ -20,6 +20,7 @@ from allred.regions.areas import Role, polygons_of
 from allred.result import RegionReading, Summary
 
 CORE_MARKS = "cores"
+FILES_DUE = "The files are not all stored yet. If this sentence stays, ask for the same again."
 RESTRICTED_NOTE = (
     "The project is restricted, so scores that may not go on the image or a region are on a rectangle "
     "drawn around it."

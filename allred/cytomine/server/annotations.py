@@ -117,8 +117,10 @@ class Annotations:
         if within:
             box = self._flipped(shapely.box(*np.add(within, (-1, -1, 1, 1))))
             query["bbox"] = ",".join(f"{side:.2f}" for side in box.bounds)
-        rows = self.gateway.get("annotation.json", Listing[_Listed], query).collection
-        rows.sort(key=lambda row: row.id)
+        listing = self.gateway.get("annotation.json", Listing[_Listed], query)
+        rows = sorted(listing.collection, key=lambda row: row.id)
+        if len(rows) < listing.size:  # the missing ones would count as deleted
+            raise AllredError("Cytomine listed only part of the annotations. Ask its administrator why.")
         geometries = self._flipped(shapely.from_wkt([row.location for row in rows], on_invalid="fix"))
         if shapely.is_missing(geometries).any():
             broken = rows[shapely.is_missing(geometries).argmax()].id

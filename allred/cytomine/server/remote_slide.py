@@ -26,6 +26,8 @@ _SMALL_WINDOW_PX = 1024
 # The older servers pass a window on as fractions of the slide, which can round to the next pixel.
 _ROUNDING_PX = 1
 _SUFFICIENT_OVERVIEW_PX = 1024
+# A server that is too sick to make a preview is not asked for all of a large slide instead.
+_MOST_PIXELS_AFTER_A_FAULT = 10**9
 
 
 class RemoteSlide:
@@ -55,7 +57,8 @@ class RemoteSlide:
             # The oldest servers have a thumbnail only of the image behind the project's copy.
             f"abstractimage/{self._image.base_image}/thumb.png",
         ]
-        with suppress(Broken, Refused):
+        is_huge = self.width_px * self.height_px > _MOST_PIXELS_AFTER_A_FAULT
+        with suppress(Refused) if is_huge else suppress(Broken, Refused):
             check = partial(self._checked_overview, max_side_px)
             return self._gateway.download(paths, check, {"maxSize": max_side_px})
         # A site's limit on pictures may be below that size. This is slow, since it fetches the glass too.
