@@ -19,12 +19,12 @@ def drawn(seed, side_px=320):
 
 
 def faded(seed, percent_positive, side_px=384):
-    """As from a laboratory whose DAB is a quarter as dense."""
+    """As from a laboratory whose DAB is 0.3 as dense, which leaves its weak nuclei just above the least limit."""
     slide, blue = (
         draw_slide(side_px, side_px, percent_positive=share, stroma_share=0, seed=seed)
         for share in (percent_positive, 0)
     )
-    slide.pixels = (blue.pixels**0.75 * slide.pixels**0.25).round().astype(np.uint8)
+    slide.pixels = (blue.pixels**0.7 * slide.pixels**0.3).round().astype(np.uint8)
     return slide
 
 

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.ndimage import distance_transform_edt
 from torch import Tensor
 from torch.nn import functional
 
@@ -38,7 +39,7 @@ _CROP_PX = 192
 _SHRINKING = 2
 """Stains are painted at about the default method's pixel size."""
 _SIZES = Sizes((0.78, 1.25), (1, 1), 0)
-_RESTAINED_SHARE = 0.5
+_RESTAINED_SHARE = 0.7
 _SHARPNESS = 3.0
 
 
@@ -51,17 +52,18 @@ def train(
     regressor: Regressor, examples: Sequence[Example], schedule: Schedule, device: torch.device
 ) -> None:
     atlas = Atlas([_field(str(number), example) for number, example in enumerate(examples)], device)
-    dice = Dice(schedule.crops, _CROP_PX // _SHRINKING, device)
+    dice = Dice(schedule.crops // 2, _CROP_PX // _SHRINKING, device)
     step = adam_stepper(regressor.to(device).train(), schedule.steps, schedule.rate)
     for _ in range(schedule.steps):
-        crops = atlas.crops(dice, _SIZES)
+        # Half of the crops stay as scanned: the network is too small to learn real stains from painted ones.
+        plain, crops = atlas.crops(dice, _SIZES), atlas.crops(dice, _SIZES)
         truth = restain(crops, atlas.artefacts(dice), dice, favours_tumor=False)
+        light = torch.cat([10**-plain.density, scanned_light(truth.density, crops.defocused_share, dice)])
+        scores = _at_patch_centres(torch.cat([plain[Plane.CENTRE], truth.centre]))
+        weight = _at_patch_centres(torch.cat([plain[Plane.ANNOTATED], truth.centre_weight]))
         # This method reads the scanner's own colours, in which glass is seldom quite white.
-        rgb = (scanned_light(truth.density, crops.defocused_share, dice) * dice.uniform(225, 255)).clamp(
-            max=255
-        )
+        rgb = (light * dice.uniform(225, 255).repeat(2, 1, 1, 1)).clamp(max=255)
         pixels = functional.interpolate(rgb, _CROP_PX, mode="bilinear").permute(0, 2, 3, 1)
-        scores, weight = _at_patch_centres(truth.centre), _at_patch_centres(truth.centre_weight)
         step(((regressor(pixels) - scores).square() * weight).sum() / weight.sum().clamp(min=1))
 
 
@@ -85,6 +87,6 @@ def _field(name: str, example: Example) -> tuple[NDArray[np.float32], Source]:
     height_px, width_px = annotated.shape
     is_undotted = np.ones_like(annotated)
     is_undotted[y_px.astype(int).clip(0, height_px - 1), x_px.astype(int).clip(0, width_px - 1)] = 0
-    distance_px = cv2.distanceTransform(is_undotted, cv2.DIST_L2, cv2.DIST_MASK_PRECISE) * _SHRINKING
+    distance_px = distance_transform_edt(is_undotted) * _SHRINKING
     planes[Plane.CENTRE] = score_of(torch.from_numpy(distance_px))
     return planes, source
