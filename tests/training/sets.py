@@ -19,7 +19,7 @@ def drawn(seed, side_px=320):
 
 
 def faded(seed, percent_positive, side_px=384):
-    """As from a laboratory whose DAB is 0.3 as dense, which leaves its weak nuclei just above the least limit."""
+    """As from a laboratory whose DAB is 0.3 as dense: its weak nuclei lie just above the least limit."""
     slide, blue = (
         draw_slide(side_px, side_px, percent_positive=share, stroma_share=0, seed=seed)
         for share in (percent_positive, 0)
