@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 
 import typer
@@ -30,6 +31,7 @@ app.add_typer(cytomine.app)
 
 
 def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle ones spin, on the cores of the tile loop
     atexit.register(gc.freeze)  # a last collection over the libraries' objects takes a tenth of a second
     try:
         app()

@@ -53,7 +53,7 @@ def write_result(result: Result, folder: Path, slide: Slide | None = None) -> No
         page = background.submit(render_report, result, slide)
         tables: dict[Path, Content] = {
             folder / CELLS_CSV: _csv_chunks(result),
-            folder / CELLS_GEOJSON: map(cells_geojson, [result]),  # by then, the page has its outline
+            folder / CELLS_GEOJSON: cells_geojson(result),
         }
         write_together({folder / RESULT_JSON: score, **tables})
         (folder / REPORT_HTML).unlink(missing_ok=True)  # it shows the earlier score

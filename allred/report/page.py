@@ -30,8 +30,8 @@ if TYPE_CHECKING:
 _ASSETS = Path(__file__).with_name("assets")
 _READERS = 2
 _MAX_REGION_ROWS = 500
-# For pictures, dots and outlines. With the text and the scripts, the page stays under 15 MB.
-_ROOM_BYTES = 14_200_000
+# For pictures and dots. With the outlines, the text and the scripts, the page stays under 15 MB.
+_ROOM_BYTES = 13_650_000
 
 
 def render_report(result: Result, slide: Slide | None = None) -> str:
@@ -56,10 +56,10 @@ def _figures(result: Result, slide: Slide | None, evidence: Evidence) -> dict[st
     run, problem, closeups, backdrop = result.run, "This report was made without the image", None, None
     if not (scene := Scene.of(result, slide)):
         return {"scene": None, "closeups": None, "problem": problem}
-    dots, outlines = packed_dots(scene, evidence), overlays.outlines(result, scene, evidence.has_dots)
+    dots = packed_dots(scene, evidence)
     rings = overlays.rings(scene) if evidence.is_low else ""
     if slide:
-        taken_bytes = len(script_json(dots)) + len(rings) + sum(len(outline.path) for outline in outlines)
+        taken_bytes = len(script_json(dots)) + len(rings)
         try:
             with ThreadPoolExecutor(_READERS + slide.waiting_readers) as pool:
                 closeups = take_closeups(result, slide, scene, evidence, _ROOM_BYTES - taken_bytes, pool.map)
@@ -76,7 +76,7 @@ def _figures(result: Result, slide: Slide | None, evidence: Evidence) -> dict[st
         "problem": problem,
         "backdrop": backdrop,
         "locator": overlays.locator(result, scene),
-        "outlines": outlines,
+        "outlines": overlays.outlines(result, scene, evidence.has_dots),
         "positivity": overlays.positivity(scene) if evidence.is_scored else None,
         "rings": rings,
         "viewer": script_json(viewer_data(scene, evidence, closeups, dots)),

@@ -51,6 +51,7 @@ def score_samples(
         def on_tile(done: int, total: int) -> None:
             if stopping.is_set():
                 raise CancelledError
+            load_template()  # on a thread that only waits for tiles
             if progress:
                 progress(image, done, total)
 
@@ -63,8 +64,6 @@ def score_samples(
                 executor.submit(score_image, task, None if scheduler else watch(task.image)): task
                 for task in _tasks(samples, folders, replace(plan, settings=settings))
             }
-            if scheduler is None:
-                load_template()  # while the first slide is opened, which takes one core
             for future in as_completed(tasks):
                 yield tasks[future].image, _outcome(future, tasks[future])
         finally:
