@@ -1,4 +1,4 @@
-"""Whole-process times against a yardstick from the same run: python -m benchmarks.speed ../shared
+"""Whole-process times against a yardstick from the same run: python -m benchmarks.speed FOLDER
 
 The yardstick is one thread of OpenSlide reading all of the lymph-node slide in 2048 px squares.
 """

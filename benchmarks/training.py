@@ -1,4 +1,4 @@
-"""What teaching gains on `shidc`, and what it costs: python -m benchmarks.training ../shared"""
+"""What teaching gains on `shidc`, and what it costs: python -m benchmarks.training FOLDER"""
 
 import sys
 import time
