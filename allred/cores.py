@@ -1,6 +1,9 @@
-"""How many cores this process may really use."""
+"""How many cores this process may really use, and threads to use them."""
 
 import os
+from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
 
 
 def granted_cores() -> int:
@@ -11,3 +14,13 @@ def granted_cores() -> int:
     # Slurm does not always enforce its grant through either of the others.
     slurm = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE") or cores
     return max(1, min(cores, int(slurm)))
+
+
+@contextmanager
+def thread_pool(threads: int) -> Iterator[Executor]:
+    """On an error, work that has not begun is dropped instead of awaited."""
+    pool = ThreadPoolExecutor(threads)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)

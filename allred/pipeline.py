@@ -1,8 +1,8 @@
 """Slide and regions in, result out: the one tile loop."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Executor
+from contextlib import AbstractContextManager
 from copy import copy
 from functools import cached_property, partial
 from os import PathLike
@@ -18,7 +18,7 @@ from shapely.geometry.base import BaseGeometry
 
 from allred import __version__
 from allred.assessment import assess
-from allred.cores import granted_cores
+from allred.cores import granted_cores, thread_pool
 from allred.flags import Flag
 from allred.methods import load_method
 from allred.methods.interface import FEATURES, Columns
@@ -143,13 +143,8 @@ class Analyzer:
     def _array(self) -> list[BaseGeometry]:
         return array_cores(self.survey.tissue, self.pixel_size)
 
-    @contextmanager
-    def _threads(self) -> Iterator[Executor]:
-        pool = ThreadPoolExecutor(self.workers + self.slide.waiting_readers)
-        try:
-            yield pool
-        finally:
-            pool.shutdown(cancel_futures=True)
+    def _threads(self) -> AbstractContextManager[Executor]:
+        return thread_pool(self.workers + self.slide.waiting_readers)
 
     def _measure(
         self,

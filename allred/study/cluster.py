@@ -1,9 +1,10 @@
 """Where the slides of a cohort are worked on: here, or on a Dask cluster."""
 
 from collections.abc import Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from contextlib import contextmanager
 
+from allred.cores import thread_pool
 from allred.errors import AllredError
 
 
@@ -14,11 +15,8 @@ def open_executor(scheduler: str | None, local_threads: int = 1) -> Iterator[Exe
     Dask runs a task again when its worker dies, so a task must be safe to repeat.
     """
     if scheduler is None:
-        threads = ThreadPoolExecutor(local_threads)
-        try:
+        with thread_pool(local_threads) as threads:
             yield threads
-        finally:
-            threads.shutdown(cancel_futures=True)
         return
 
     try:

@@ -12,6 +12,7 @@ from shapely.affinity import translate
 from shapely.geometry.base import BaseGeometry
 
 from allred.assessment import assess
+from allred.cores import thread_pool
 from allred.errors import AllredError
 from allred.flags import Code, Flag
 from allred.methods.interface import ALIGNMENT_PX
@@ -31,7 +32,6 @@ from allred.study.arrays.layout import Core, Layout, find_cores
 from allred.study.arrays.names import core_name
 from allred.study.arrays.placing import with_map
 from allred.study.arrays.windows import HeldSlide, Window
-from allred.study.cluster import open_executor
 from allred.study.entry import failed_controls
 from allred.study.thumbnails import array_picture, shrunk_to
 
@@ -96,7 +96,7 @@ class Microarray:
             except AllredError as error:
                 return core, error
 
-        with open_executor(None, self._analyzer.workers + min(self.slide.waiting_readers, 2)) as pool:
+        with thread_pool(self._analyzer.workers + min(self.slide.waiting_readers, 2)) as pool:
             for are_controls in True, False:
                 have_failed = statuses - {Status.INDETERMINATE} == {Status.NEGATIVE}
                 turn = [
