@@ -66,3 +66,8 @@ class Cells:
 
 def count_grades(grade: NDArray[np.uint8]) -> Counts:
     return Counts(*np.bincount(grade, minlength=len(Grade)).tolist())
+
+
+def reading_order(x_px: NDArray[np.floating], y_px: NDArray[np.floating]) -> NDArray[np.intp]:
+    """By row, and then from the left. Complex numbers sort so, and more quickly than `lexsort` does."""
+    return np.argsort(y_px + 1j * x_px, kind="stable")

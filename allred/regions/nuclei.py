@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from allred.cells import Cells
+from allred.cells import Cells, reading_order
 from allred.flags import Code, Flag
 from allred.methods.interface import NO_EXAMPLE, Columns
 from allred.regions.areas import Membership, Region, Role
@@ -29,7 +29,7 @@ def rows_in_regions(by_tile: Sequence[Columns], regions: Sequence[Region], pixel
     found["group"] = np.where(
         is_judged, _groups(regions, _TOUCHING_UM / pixel_size.x_um)[members.first], len(regions) + 1
     )
-    order = np.lexsort((found["x_px"], found["y_px"]))
+    order = reading_order(found["x_px"], found["y_px"])
     rows = order[(is_judged | is_example)[order]]
     return {name: column[rows] for name, column in found.items()}
 

@@ -7,11 +7,10 @@ from dataclasses import replace
 from itertools import chain, count
 from pathlib import Path
 
-import numpy as np
 from filelock import FileLock
 from msgspec.structs import asdict
 
-from allred.cells import Cells
+from allred.cells import Cells, reading_order
 from allred.errors import AllredError
 from allred.regions.areas import Membership
 from allred.result import Result, Summary
@@ -73,7 +72,7 @@ def counted_cells(table: Path, record: Summary) -> Cells | None:
         if (own.grade != UNKNOWN).all() and (own.tumor != UNKNOWN).all():
             cells = Cells.of(own.x_px, own.y_px, own.grade, own.tumor, own.dab_od)
             if cells.tumor_counts() == record.counts:
-                return cells[np.argsort(cells.y_px + 1j * cells.x_px, kind="stable")]  # quicker than lexsort
+                return cells[reading_order(cells.x_px, cells.y_px)]
     return None
 
 
