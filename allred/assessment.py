@@ -47,9 +47,9 @@ def assess(
         region, inside = regions[index], cells[members.rows[index]]
         if index in controls:
             counts = count_grades(inside.grade)
-            reading = _declined(counts, counts, controls[index], [_CONTROL_NOTE])
+            reading = declined_reading(counts, counts, controls[index], [_CONTROL_NOTE])
         elif region.role is Role.EXCLUDE or region.role.is_example:
-            reading = _declined(inside.tumor_counts(), inside.tumor_counts(), control, [])
+            reading = declined_reading(inside.tumor_counts(), inside.tumor_counts(), control, [])
         else:
             reading = read(inside, control, run, [*declined, *doubts(index, members.rows[index])])
         outline_wkt = shapely.to_wkt(region.geometry, rounding_precision=-1)
@@ -71,7 +71,7 @@ def read(cells: Cells, control: Control, run: Run, flags: Sequence[Flag] = ()) -
     if not any(flag.declines and flag.from_image for flag in flags):
         flags = [*flags, *quality.refusals(counts, control)]
     if any(flag.declines for flag in flags):
-        return _declined(counts, all_nuclei, control, flags)
+        return declined_reading(counts, all_nuclei, control, flags)
     return Reading(
         status=scoring.status(counts, run.marker),
         percent_positive=counts.percent_positive,
@@ -85,7 +85,7 @@ def read(cells: Cells, control: Control, run: Run, flags: Sequence[Flag] = ()) -
     )
 
 
-def _declined(counts: Counts, all_nuclei: Counts, control: Control, flags: Sequence[Flag]) -> Reading:
+def declined_reading(counts: Counts, all_nuclei: Counts, control: Control, flags: Sequence[Flag]) -> Reading:
     return Reading(
         status=Status.INDETERMINATE,
         percent_positive=None,

@@ -20,7 +20,13 @@ from allred.cytomine.publish.board import DESCRIPTION, PROPERTIES, Board
 from allred.cytomine.publish.ledger import Published
 from allred.cytomine.publish.marks import MOST_VERTICES, Mark
 from allred.cytomine.publish.posting import CORE_MARKS, Posting
-from allred.cytomine.publish.properties import Edition, array_size, core_paragraph, override_made
+from allred.cytomine.publish.properties import (
+    Edition,
+    array_paragraph,
+    array_size,
+    core_paragraph,
+    override_made,
+)
 from allred.cytomine.publish.publishing import Publication
 from allred.cytomine.server.annotations import Annotation
 from allred.cytomine.server.records import Domain
@@ -134,12 +140,8 @@ class ArrayPosting(Posting):
             record.sentence(),
             "Each core's outline has its score; the image has none.",
             *[f"Corrected or overridden: {corrected}."] * bool(corrected),
-            *["Caution:"] * bool(cautions),
-            *cautions,
-            *self.notes,
-            f"For research use. Run: {self._label}.",
         ]
-        yield self.board.home.of, " ".join(dict.fromkeys(sentences))
+        yield self.board.home.of, array_paragraph(sentences, cautions, self.notes, self._label)
 
 
 def _paragraph(entry: Entry, warnings: Sequence[str] = ()) -> str:

@@ -19,6 +19,7 @@ import shapely
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from allred.assessment import declined_reading
 from allred.cells import Cells
 from allred.cytomine.publish.attachments import ARRAY_FILE, Files, attached_file, save_files, viewer_url
 from allred.cytomine.publish.board import Board
@@ -131,20 +132,8 @@ class ArrayRecord(Struct, frozen=True, kw_only=True):
             for core in self.found
             for each in core.summary.regions
         ]
-        return Result(
-            status=Status.INDETERMINATE,
-            percent_positive=None,
-            allred=None,
-            h_score=None,
-            counts=_NO_COUNTS,
-            percent_positive_all_nuclei=None,
-            counts_all_nuclei=_NO_COUNTS,
-            control=Control.NOT_MARKED,
-            flags=(_IS_ARRAY,),
-            regions=tuple(regions),
-            run=self.run,
-            cells=cells,
-        )
+        reading = declined_reading(_NO_COUNTS, _NO_COUNTS, Control.NOT_MARKED, [_IS_ARRAY])
+        return Result(**asdict(reading), regions=tuple(regions), run=self.run, cells=cells)
 
     def joined(self, tables: Sequence[Cells]) -> Result:
         """The inverse of `results`."""

@@ -105,7 +105,11 @@ def _of_reading(reading: Reading) -> dict[str, str]:
 
 
 def image_paragraph(summary: Summary, warnings: Sequence[str], notes: Sequence[str], label: str) -> str:
-    return _joined(*_reading(summary, summary, warnings), *notes, _RESEARCH_USE, f"Run: {label}.")
+    return _of_a_run(_reading(summary, summary, warnings), notes, label)
+
+
+def array_paragraph(opening: Sequence[str], cautions: Sequence[str], notes: Sequence[str], label: str) -> str:
+    return _of_a_run([*opening, *_cautioned(cautions)], notes, label)
 
 
 def region_paragraph(
@@ -137,8 +141,15 @@ def corrections_text(edits: Correction) -> str:
 def _reading(
     reading: Reading, summary: Summary, warnings: Sequence[str], further: Sequence[str] = ()
 ) -> list[str]:
-    cautions = [*warnings, *cautions_of(reading), *further]
-    return [sentence(reading, summary.run), *["Caution:"] * bool(cautions), *cautions]
+    return [sentence(reading, summary.run), *_cautioned([*warnings, *cautions_of(reading), *further])]
+
+
+def _cautioned(cautions: Sequence[str]) -> list[str]:
+    return ["Caution:", *cautions] if cautions else []
+
+
+def _of_a_run(sentences: Sequence[str], notes: Sequence[str], label: str) -> str:
+    return _joined(*sentences, *notes, _RESEARCH_USE, f"Run: {label}.")
 
 
 def cautions_of(reading: Reading) -> list[str]:
