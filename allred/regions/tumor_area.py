@@ -1,7 +1,6 @@
 """The area that was counted as tumour, as a few simple outlines. It is for people to see, never to score."""
 
 from functools import lru_cache
-from threading import Lock
 
 import cv2
 import numpy as np
@@ -19,18 +18,11 @@ _LEAST_CLAIM = 0.35 / (2 * np.pi * _REACH**2)
 _LEAST_AREA = 40
 _MOST_RINGS = 300
 _MOST_VERTICES = 10_000
-_TURN = Lock()
 
 
+@lru_cache(maxsize=1)  # a result's GeoJSON, its page and Cytomine's outline ask in turn
 def tumor_area(cells: Cells, pixel_size_um: float) -> shapely.MultiPolygon:
     """Where tumour nuclei outnumber the others, in full-resolution pixels. Lone nuclei get no outline."""
-    # A result's page and its GeoJSON ask at the same time, and Cytomine's outline after them.
-    with _TURN:
-        return _area(cells, pixel_size_um)
-
-
-@lru_cache(maxsize=1)
-def _area(cells: Cells, pixel_size_um: float) -> shapely.MultiPolygon:
     if not cells.tumor.any():
         return shapely.MultiPolygon()
     xy_px = np.column_stack([cells.x_px, cells.y_px])
