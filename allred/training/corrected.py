@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from allred.errors import AllredError
-from allred.methods.interface import EVERY_NUCLEUS_COUNTED
+from allred.flags import Code
 from allred.report.files import CELLS_CSV, RESULT_JSON, read_summary
 from allred.result import Summary
 from allred.study.receipt import Receipt, content_id
@@ -39,7 +39,7 @@ def _slide(folder: Path, summary: Summary, images: Path | None) -> LabelledSlide
         raise AllredError(f"{folder / RESULT_JSON} names no image. Train on results from `allred score`.")
     is_reviewed = _is_corrected(folder, summary) or not _teaches_otherwise(summary)
     dots = read_points(folder / CELLS_CSV, frame=Frame.of(run)) if is_reviewed else Points.of([], [])
-    if any(flag.code == EVERY_NUCLEUS_COUNTED.code for flag in summary.flags):
+    if any(flag.code == Code.ALL_NUCLEI_COUNTED for flag in summary.flags):
         dots = replace(dots, tumor=np.where(dots.tumor == 1, np.int8(UNKNOWN), dots.tumor))  # nobody said so
     is_square = run.pixel_height_um in (None, run.pixel_size_um)
     return LabelledSlide(
